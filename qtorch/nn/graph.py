@@ -1,0 +1,89 @@
+"""Message passing between the track segments of a hit graph."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from qtorch.checks import require_positive
+from qtorch.nn.blocks import BlockFactory, QuantumBlock
+
+
+class Graph(NamedTuple):
+    """N nodes, E directed edges, and P pairs of edges that join end to start."""
+
+    nodes: Tensor
+    """(N, node features)"""
+    edges: Tensor
+    """(2, E) indices of each edge's inner and outer node"""
+    edge_features: Tensor
+    """(E, edge features)"""
+    pairs: Tensor
+    """(2, P) indices of each pair's inner and outer edge"""
+    pair_features: Tensor
+    """(P, pair features)"""
+
+
+def sum_by_index(values: Tensor, index: Tensor, size: int) -> Tensor:
+    """Add row i of `values` (M, D) to row `index[i]` of a (size, D) tensor of zeros."""
+    return values.new_zeros(size, values.shape[1]).index_add_(0, index, values)
+
+
+def sum_of_rivals(messages: Tensor, node: Tensor, node_count: int) -> Tensor:
+    """For each edge, the sum of `messages` (E, D) over the other edges with the same `node` (E,)."""
+    return sum_by_index(messages, node, node_count).index_select(0, node) - messages
+
+
+class SegmentGNN(nn.Module):
+    """Scores each edge from its own geometry, the edges that continue it and those that compete with it.
+
+    Every edge carries a state of width `hidden`. In each round it sends that state, weighted by its current
+    score, and an edge network adds a correction from what it received. `block` builds all the networks,
+    so the same class is the quantum model and its classical twin.
+    """
+
+    def __init__(
+        self,
+        edge_features: int,
+        pair_features: int,
+        hidden: int = 16,
+        rounds: int = 3,
+        block: BlockFactory = QuantumBlock,
+    ) -> None:
+        super().__init__()
+        require_positive(hidden=hidden, rounds=rounds)
+        self.edge_encoder = block(edge_features, hidden)
+        self.pair_encoder = block(pair_features, hidden)
+        # An edge network sees the edge's own state and the four sums of `gather`.
+        self.edge_networks = nn.ModuleList(block(5 * hidden, hidden) for _ in range(rounds))
+        self.to_logit = nn.Linear(hidden, 1)
+        self.widths = {"edge_features": edge_features, "pair_features": pair_features}
+
+    def forward(self, graph: Graph) -> Tensor:
+        """Logits (E, rounds + 1) that each edge is true: before the first round and after each one."""
+        for name, width in self.widths.items():
+            shape = tuple(getattr(graph, name).shape)
+            if shape[1:] != (width,):
+                raise ValueError(f"The network takes {name} of width {width}, but they have shape {shape}.")
+        state = self.edge_encoder(graph.edge_features)
+        pair_gates = self.pair_encoder(graph.pair_features)
+        logits = [self.to_logit(state)]
+        for edge_network in self.edge_networks:
+            received = self.gather(logits[-1].sigmoid() * state, pair_gates, graph)
+            state = state + edge_network(torch.cat([state, *received], dim=1))
+            logits.append(self.to_logit(state))
+        return torch.cat(logits, dim=1)
+
+    def gather(self, messages: Tensor, pair_gates: Tensor, graph: Graph) -> list[Tensor]:
+        """Four (E, hidden) sums of `messages`: from the edges before and after, and from rivals at each end.
+
+        `pair_gates` (P, hidden) scales what passes between two edges by how well they line up.
+        """
+        inner_node, outer_node = graph.edges
+        inner_edge, outer_edge = graph.pairs
+        return [
+            sum_by_index(messages.index_select(0, inner_edge) * pair_gates, outer_edge, len(messages)),
+            sum_by_index(messages.index_select(0, outer_edge) * pair_gates, inner_edge, len(messages)),
+            sum_of_rivals(messages, inner_node, len(graph.nodes)),
+            sum_of_rivals(messages, outer_node, len(graph.nodes)),
+        ]

@@ -1,0 +1,61 @@
+"""What the networks see of a hit graph.
+
+The features do not change when the event is rotated about the beam, or mirrored in φ or z, so a network
+need not learn those symmetries. Their scales are fixed by the detector, so nothing is fitted to the data.
+"""
+
+import numpy as np
+import torch
+
+from qtorch.data.hit_graph import HitGraph
+from qtorch.nn import Graph
+from qtorch.physics.barrel import CURVATURE_AT_1_GEV
+from qtorch.physics.segments import Helices, consecutive_segments, fit_helices
+
+# Three times the widest kink of a true track, which comes from the z resolution of the long strips.
+_MAX_ETA_KINK = 0.2
+_MIDDLE_RADIUS = 120.0  # mm
+
+
+def to_features(graph: HitGraph) -> Graph:
+    """The graph as float32 tensors, with features of order 1 for its edges and their pairs."""
+    helices = fit_helices(graph.hits, graph.edges)
+    pairs = consecutive_segments(graph.edges)
+    pairs = pairs[:, abs(helices.eta[pairs[1]] - helices.eta[pairs[0]]) < _MAX_ETA_KINK]
+    log_radius = np.log(graph.hits[graph.edges[0], 0] / _MIDDLE_RADIUS)
+    return Graph(
+        nodes=torch.tensor(graph.hits, dtype=torch.float32),
+        edges=torch.tensor(graph.edges),
+        edge_features=torch.tensor(_edge_features(helices, log_radius), dtype=torch.float32),
+        pairs=torch.tensor(np.ascontiguousarray(pairs)),
+        pair_features=torch.tensor(_pair_features(helices, log_radius, pairs), dtype=torch.float32),
+    )
+
+
+def _edge_features(helices: Helices, log_radius: np.ndarray) -> np.ndarray:
+    curvature, eta, z0 = helices
+    return np.column_stack(
+        [
+            *_momentum_features(curvature, eta),
+            log_radius,
+            np.arcsinh(z0 * np.sign(eta) / 10) / 1.5,
+            np.arcsinh(abs(z0) / 5) - 2,
+        ]
+    )
+
+
+def _pair_features(helices: Helices, log_radius: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    curvature, eta = helices.curvature[pairs], helices.eta[pairs]
+    return np.column_stack(
+        [
+            *_momentum_features(curvature.mean(axis=0), eta.mean(axis=0)),
+            log_radius[pairs[1]],
+            # The kinks span decades, so asinh keeps both the resolution and the tails in view.
+            np.arcsinh(abs(curvature[1] - curvature[0]) / 5e-6) / 2 - 1.5,
+            np.arcsinh(abs(eta[1] - eta[0]) / 1e-3) / 1.5 - 2,
+        ]
+    )
+
+
+def _momentum_features(curvature: np.ndarray, eta: np.ndarray) -> list[np.ndarray]:
+    return [2.5 * (abs(curvature) / CURVATURE_AT_1_GEV - 0.8), 1.5 * (abs(eta) - 1)]

@@ -1,0 +1,119 @@
+"""Reading hit graphs from the .npz files of HEP.TrkX and the quantum tracking studies."""
+
+import zipfile
+import zlib
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from qtorch.checks import require_positive
+from qtorch.data.hit_graph import HitGraph, event_name
+from qtorch.physics.segments import MAX_PHI_SLOPE, phi_slope
+
+_REQUIRED_ARRAYS = ("X", "Ri_rows", "Ri_cols", "Ro_rows", "Ro_cols")
+_MM_PER_UNIT = 1000.0
+_MAX_RADIUS = 10.0  # In the file's units. No tracker is this large, so such a file is not in metres.
+
+
+def read_graphs(path: str | Path, phi_sectors: int | None = None) -> list[HitGraph]:
+    """The graph in a file, or those in a folder in name order.
+
+    The files store φ as a fraction of their sector's half-width, without saying how wide that is.
+    `phi_sectors` supplies it, and is needed unless each file holds a whole event.
+    """
+    if phi_sectors is not None:
+        require_positive(phi_sectors=phi_sectors)
+    files = _list_files(Path(path).expanduser())
+    files_per_event = Counter(event_name(file.name) for file in files)
+    graphs = []
+    for file in files:
+        try:
+            graph = _decode(file.name, _load_arrays(file))
+            graphs.append(_scale_phi(graph, phi_sectors, files_per_event[event_name(file.name)]))
+        except ValueError as error:
+            raise ValueError(f"Cannot read the hit graph {file}: {error}") from error
+    return graphs
+
+
+def _list_files(path: Path) -> list[Path]:
+    if not path.exists():
+        raise FileNotFoundError(f"The data path {path} does not exist.")
+    if not path.is_dir():
+        return [path]
+    files = [file for file in path.glob("[!.]*") if file.suffix.lower() == ".npz"]
+    if not files:
+        raise FileNotFoundError(f"The folder {path} holds no hit graphs (.npz files).")
+    return sorted(files, key=lambda file: file.name)
+
+
+def _load_arrays(file: Path) -> dict[str, np.ndarray]:
+    try:
+        with file.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as archive:
+            return {key: np.asarray(archive[key]) for key in (*_REQUIRED_ARRAYS, "y") if key in archive}
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError) as error:
+        raise ValueError(f"it is not an intact .npz archive of numbers ({error}).") from error
+
+
+def _decode(name: str, arrays: dict[str, np.ndarray]) -> HitGraph:
+    """The graph that `arrays` describe, read as if it spanned a whole turn in φ."""
+    if missing := [key for key in _REQUIRED_ARRAYS if key not in arrays]:
+        raise ValueError(f"it has no array named {', '.join(missing)}.")
+    for key, array in arrays.items():
+        if array.dtype.kind not in "biuf":
+            raise ValueError(f"{key} holds {array.dtype} values, not real numbers.")
+        if not np.isfinite(array).all():
+            raise ValueError(f"{key} holds NaN or infinity.")
+    hits = _decode_hits(arrays["X"])
+    edge_count = arrays["Ro_cols"].size
+    edges = np.stack([_decode_ends(arrays, side, len(hits), edge_count) for side in ("Ro", "Ri")])
+    if (inward := np.flatnonzero(hits[edges[1], 0] <= hits[edges[0], 0])).size:
+        raise ValueError(f"edge {inward[0]} does not lead outwards. Ro holds inner hits and Ri outer hits.")
+    return HitGraph(name, hits, edges, _decode_labels(arrays["y"], edge_count) if "y" in arrays else None)
+
+
+def _decode_hits(features: np.ndarray) -> np.ndarray:
+    if features.ndim != 2 or features.shape[1] != 3:
+        raise ValueError(f"X has shape {features.shape}, but its width must be 3 columns: r, φ and z.")
+    r, phi, _ = features.T
+    if ((r <= 0) | (r > _MAX_RADIUS) | (abs(phi) > 1.001)).any():
+        raise ValueError("the columns of X must be r / 1000 mm, φ scaled to [-1, 1], and z / 1000 mm.")
+    return features.astype(np.float64) * (_MM_PER_UNIT, np.pi, _MM_PER_UNIT)
+
+
+def _decode_ends(arrays: dict[str, np.ndarray], side: str, hit_count: int, edge_count: int) -> np.ndarray:
+    """The hit at one end of each edge, from a sparse hit-by-edge matrix whose entries are in any order."""
+    rows, columns = arrays[f"{side}_rows"], arrays[f"{side}_cols"]
+    if not rows.shape == columns.shape == (edge_count,) or (np.sort(columns) != np.arange(edge_count)).any():
+        raise ValueError(f"{side}_rows and {side}_cols must list each of the {edge_count} edges once.")
+    if ((rows < 0) | (rows >= hit_count) | (rows % 1 != 0)).any():
+        raise ValueError(f"{side}_rows refers to a hit that is not among the {hit_count} rows of X.")
+    return rows[np.argsort(columns)].astype(np.int64)
+
+
+def _decode_labels(labels: np.ndarray, edge_count: int) -> np.ndarray:
+    if labels.shape not in ((edge_count,), (edge_count, 1)):
+        raise ValueError(f"y has shape {labels.shape}, but there are {edge_count} edges.")
+    if not np.isin(labels, (0, 1)).all():
+        raise ValueError("y must hold only 0 (fake edge) and 1 (true edge).")
+    return labels.reshape(-1).astype(np.int64)
+
+
+def _scale_phi(graph: HitGraph, phi_sectors: int | None, files_in_event: int) -> HitGraph:
+    inner_phi, outer_phi = graph.hits[graph.edges, 1]
+    # Only a whole turn has edges across φ = ±π. This lets sectors and whole events meet in one run.
+    if files_in_event == 1 and (abs(outer_phi - inner_phi) > 1.5 * np.pi).any():
+        return graph
+    if phi_sectors is not None:
+        return replace(graph, hits=graph.hits / (1, phi_sectors, 1))
+    if files_in_event > 1:
+        reason = f"its event has {files_in_event} files"
+    elif 2 * np.count_nonzero(abs(phi_slope(graph.hits, graph.edges)) > MAX_PHI_SLOPE) > len(inner_phi):
+        reason = "its edges bend too sharply for a whole event, so it looks like one sector"
+    else:
+        return graph
+    raise ValueError(
+        f"{reason}, and the files do not record their φ scale. Give the number of φ sectors as "
+        "data.phi_sectors=N, or --phi-sectors N to predict. The graphs of the 2020 study have 8."
+    )

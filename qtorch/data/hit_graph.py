@@ -1,0 +1,56 @@
+"""Hit graphs in physical units, and their grouping into events."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class HitGraph:
+    """Detector hits, and the candidate track segments between them."""
+
+    name: str
+    """The file's name, such as event000001000_g003.npz for graph 3 of event 1000"""
+    hits: np.ndarray
+    """(N, 3): r in mm, φ in rad, z in mm"""
+    edges: np.ndarray
+    """(2, E): indices of each segment's inner and outer hit"""
+    labels: np.ndarray | None
+    """(E,): 1 where both hits come from one particle, else 0. None if unknown."""
+
+
+def event_name(file_name: str) -> str:
+    """The part of a graph's file name that all the graphs of its event share."""
+    return re.sub(r"_g\d+$", "", PurePath(file_name).stem, flags=re.IGNORECASE)
+
+
+def group_by_event(graphs: Iterable[HitGraph]) -> dict[str, list[HitGraph]]:
+    """The graphs of each event, in their given order."""
+    events: dict[str, list[HitGraph]] = {}
+    for graph in graphs:
+        events.setdefault(event_name(graph.name), []).append(graph)
+    return events
+
+
+def join_labels(graphs: Sequence[HitGraph]) -> np.ndarray | None:
+    """The labels of all the graphs' edges, or None unless every graph has them."""
+    labels = [graph.labels for graph in graphs if graph.labels is not None]
+    return np.concatenate(labels) if len(labels) == len(graphs) else None
+
+
+def merge(graphs: Sequence[HitGraph]) -> HitGraph:
+    """One disconnected graph that holds all of `graphs`, named after the first."""
+    offsets = np.cumsum([0] + [len(graph.hits) for graph in graphs[:-1]])
+    edges = [graph.edges + offset for graph, offset in zip(graphs, offsets, strict=True)]
+    hits = np.concatenate([graph.hits for graph in graphs])
+    return HitGraph(graphs[0].name, hits, np.concatenate(edges, axis=1), join_labels(graphs))
+
+
+def share_hits(first: Sequence[HitGraph], second: Sequence[HitGraph]) -> bool:
+    """Whether two sets of graphs show the same collision, however each was cut into sectors."""
+    # r + iz identifies a hit; φ depends on the sector.
+    smaller, larger = sorted((merge(graphs).hits @ [1, 0, 1j] for graphs in (first, second)), key=len)
+    return 2 * int(np.isin(smaller, larger).sum()) > len(smaller)

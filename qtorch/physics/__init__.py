@@ -1,0 +1,1 @@
+"""Tracking geometry, in millimetres, radians and GeV."""

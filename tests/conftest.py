@@ -1,0 +1,60 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hydra import compose, initialize_config_module
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of public data sets that QTORCH_TEST_DATA names."""
+    folder = os.environ.get("QTORCH_TEST_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("QTORCH_TEST_DATA does not name a folder of real data")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def events():
+    """Six simulated whole-event graphs."""
+    from qtorch.data.barrel_simulation import simulate_events
+
+    return simulate_events(6, seed=1)
+
+
+@pytest.fixture(scope="session")
+def write_graph():
+    """Saves a graph in the HEP.TrkX format. Keyword arguments replace arrays, and None drops one."""
+
+    def write(path, graph, phi_sectors=1, **changes):
+        arrays = {"X": (graph.hits / (1000, np.pi / phi_sectors, 1000)).astype("f4"), "y": graph.labels}
+        for side, ends in zip(("Ro", "Ri"), graph.edges, strict=True):
+            order = np.argsort(ends)  # As in the published files, entries go by hit and not by edge.
+            arrays |= {f"{side}_rows": ends[order], f"{side}_cols": order}
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb") as stream:
+            np.savez(stream, **{key: array for key, array in (arrays | changes).items() if array is not None})
+        return path
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def graph_folder(tmp_path_factory, events, write_graph):
+    """The simulated events as files. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("graphs")
+    for number, event in enumerate(events):
+        write_graph(folder / f"event{number}_g000.npz", event)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def configure():
+    """Composes the training config from command-line overrides."""
+
+    def build(*overrides):
+        with initialize_config_module("qtorch.conf", version_base="1.3"):
+            return compose("train", ["trainer.enable_progress_bar=false", *overrides])
+
+    return build

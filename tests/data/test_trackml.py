@@ -1,0 +1,69 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from qtorch.data import TrackMLData
+
+
+def split_names(**settings):
+    data = TrackMLData(**settings)
+    data.setup()
+    return [list(events) for events in data.splits.values()]
+
+
+def test_events_are_split_in_name_order(graph_folder):
+    assert split_names(path=graph_folder) == [
+        ["event0", "event1", "event2", "event3"],
+        ["event4"],
+        ["event5"],
+    ]
+
+
+def test_the_sectors_of_an_event_stay_together_in_one_batch(tmp_path, events, write_graph):
+    for number, event in enumerate(events):
+        write_graph(tmp_path / f"event{number // 2}_g00{number % 2}.npz", event)
+    data = TrackMLData(tmp_path, phi_sectors=1)
+    data.setup()
+    assert [graph.name for graph in data.test_graphs] == ["event2_g000.npz", "event2_g001.npz"]
+    ((_, labels),) = data.train_dataloader()
+    np.testing.assert_array_equal(labels, np.concatenate([events[0].labels, events[1].labels]))
+
+
+def test_test_path_is_the_whole_test_set_and_never_trained_on(tmp_path, graph_folder, events, write_graph):
+    write_graph(tmp_path / "event0_g000.npz", events[0])
+    write_graph(tmp_path / "event1_g000.npz", replace(events[1], hits=events[1].hits * (1, 1, -1)))
+    # The second file only shares its name with a training event.
+    assert split_names(path=graph_folder, test_path=tmp_path) == [
+        ["event1", "event2", "event3", "event4"],
+        ["event5"],
+        ["event0", "event1"],
+    ]
+    with pytest.raises(ValueError, match="none to train on"):
+        split_names(path=graph_folder, test_path=graph_folder)
+
+
+def test_generated_data_says_so(graph_folder):
+    data = TrackMLData(test_path=graph_folder, simulated_events=2)
+    data.setup()
+    assert ["GENERATED" in line for line in data.describe()] == [True, True, False]
+
+
+def test_too_few_events():
+    with pytest.raises(ValueError, match="Too few events"):
+        split_names(simulated_events=2)
+
+
+def test_unusable_labels_are_found_before_training(tmp_path, events, write_graph):
+    for labels, cause in ((None, "has no labels"), (np.ones_like(events[0].labels), "one class")):
+        with pytest.raises(ValueError, match=cause):
+            split_names(simulated_events=2, test_path=write_graph(tmp_path / "a.npz", events[0], y=labels))
+
+
+def test_real_sectors_are_recognised_as_parts_of_the_whole_events(real_data):
+    folder = real_data / "trackml"
+    training, validation, test = split_names(
+        path=folder / "graphs", test_path=folder / "sectors", phi_sectors=8
+    )
+    assert test
+    assert not set(test) & {*training, *validation}

@@ -1,0 +1,87 @@
+"""model.ckpt: the weights and the config. Loading one runs none of its author's code."""
+
+import pickle
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from hydra.utils import instantiate
+from lightning import LightningModule
+
+import qtorch.data
+import qtorch.models
+import qtorch.nn
+from qtorch.cli.run_folder import CHECKPOINT, atomic_write
+from qtorch.data import TrackMLData
+from qtorch.models import EdgeClassifier
+
+FORMAT_VERSION = 1
+
+# Whole names, not prefixes: any module is reachable through the imports of ours.
+_OWN_TARGETS = [
+    f"{package.__name__}.{name}"
+    for package in (qtorch.data, qtorch.models, qtorch.nn)
+    for name in package.__all__
+]
+
+
+def save_checkpoint(path: Path, model: LightningModule, config: dict[str, Any]) -> None:
+    """Write the checkpoint atomically. `config` is resolved, and holds only plain Python values."""
+    checkpoint = {"format_version": FORMAT_VERSION, "config": config, "state_dict": model.state_dict()}
+    with atomic_write(path) as temporary, temporary.open("wb") as stream:
+        torch.save(checkpoint, stream)
+
+
+def load_run(run: str | Path, trust: bool = False) -> tuple[EdgeClassifier, TrackMLData]:
+    """The trained model in a run folder or checkpoint file, and the data module that prepares its input.
+
+    The saved config may name only qtorch's own classes, unless `trust` is set.
+    """
+    path = Path(run) / CHECKPOINT if Path(run).is_dir() else Path(run)
+    checkpoint = _read(path)
+    model_config, data_config = checkpoint["config"]["model"], checkpoint["config"]["data"]
+    if not trust and (foreign := next(_foreign_code([model_config, data_config]), None)):
+        raise ValueError(
+            f"{path} would run {foreign}, which is not part of qtorch. "
+            "If you trust its author, add --trust (trust=True in Python)."
+        )
+    model = instantiate(model_config, _convert_="all")
+    try:
+        model.load_state_dict(checkpoint["state_dict"])
+    except RuntimeError as error:
+        raise ValueError(f"The weights in {path} do not fit the model that it describes.") from error
+    return model.eval(), instantiate(data_config, _convert_="all")
+
+
+def _read(path: Path) -> dict[str, Any]:
+    if not path.exists():
+        raise FileNotFoundError(f"There is no trained model at {path}.")
+    with path.open("rb") as stream:
+        try:
+            checkpoint = torch.load(stream, map_location="cpu", weights_only=True)
+        except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, OSError, ValueError) as error:
+            raise ValueError(f"{path} is damaged, or holds more than tensors and plain values.") from error
+    match checkpoint:
+        case {"format_version": version} if version != FORMAT_VERSION:
+            raise ValueError(f"{path} has format {version}, but this qtorch reads format {FORMAT_VERSION}.")
+        case {
+            "format_version": _,
+            "config": {"model": {"_target_": _}, "data": {"_target_": _}},
+            "state_dict": dict(),
+        }:
+            return checkpoint
+    raise ValueError(f"{path} is not a qtorch checkpoint.")
+
+
+def _foreign_code(node: Any) -> Iterator[str]:
+    """Everything in a config through which Hydra could call code other than ours."""
+    if isinstance(node, dict):
+        if "_target_" in node and node["_target_"] not in _OWN_TARGETS:
+            yield repr(node["_target_"])
+        node = list(node.values())
+    if isinstance(node, list | tuple):
+        for child in node:
+            yield from _foreign_code(child)
+    elif isinstance(node, str) and "${" in node:
+        yield f"the interpolation {node!r}"  # It could expand to a target.

@@ -1,0 +1,51 @@
+"""Running Lightning's trainer on any model and data module."""
+
+import logging
+import time
+import warnings
+from typing import Any, NamedTuple
+
+from hydra.utils import instantiate
+from lightning import Callback, LightningDataModule, LightningModule
+from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
+from lightning.pytorch.utilities.warnings import PossibleUserWarning
+
+from qtorch.models.callbacks import DivergenceGuard, History, RunProgressBar
+
+
+class Fit(NamedTuple):
+    """How training went."""
+
+    validation: dict[str, float]
+    """The trained model's validation scores"""
+    epochs: list[dict[str, float]]
+    """What was logged in each epoch"""
+    seconds: float
+
+
+def fit(model: LightningModule, data: LightningDataModule, trainer_config: dict[str, Any]) -> Fit:
+    """Train `model` in place. Raises a FloatingPointError if it diverges."""
+    _quieten_lightning()
+    history, guard = History(), DivergenceGuard()
+    callbacks: list[Callback | dict[str, Any]] = [history, guard, *trainer_config.get("callbacks", [])]
+    if trainer_config.get("enable_progress_bar", True):
+        callbacks.append(RunProgressBar())
+    trainer = instantiate(trainer_config, callbacks=callbacks, _convert_="all")
+    start = time.perf_counter()
+    try:
+        trainer.fit(model, datamodule=data)
+        seconds = time.perf_counter() - start
+        (validation,) = trainer.validate(model, datamodule=data, verbose=False)
+    except MisconfigurationException as error:
+        raise ValueError(str(error)) from error
+    except SIGTERMException:
+        raise KeyboardInterrupt from None  # Lightning would exit with status 0.
+    guard.check_final(trainer, validation["val/loss"])
+    return Fit(validation, history.epochs, seconds)
+
+
+def _quieten_lightning() -> None:
+    """Hide its adverts, its advice on loader workers (our data is in memory) and its own deprecations."""
+    logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
+    warnings.filterwarnings("ignore", category=PossibleUserWarning)
+    warnings.filterwarnings("ignore", message=".*LeafSpec")

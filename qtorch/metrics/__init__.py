@@ -1,0 +1,5 @@
+"""Figures of merit, built on torchmetrics."""
+
+from qtorch.metrics.binary import BinaryScores
+
+__all__ = ["BinaryScores"]

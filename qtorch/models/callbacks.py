@@ -1,0 +1,78 @@
+"""Lightning callbacks that watch a run."""
+
+import math
+from typing import Any
+
+from lightning import Callback, LightningModule, Trainer
+from lightning.pytorch.callbacks import ProgressBar
+from tqdm import tqdm
+
+
+class History(Callback):
+    """Keeps the logged values of every epoch, with its last step, for the learning curves."""
+
+    def __init__(self) -> None:
+        self.epochs: list[dict[str, float]] = []
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        values = {name: float(value) for name, value in trainer.callback_metrics.items()}
+        self.epochs.append({"step": trainer.global_step, **values})
+
+
+class DivergenceGuard(Callback):
+    """Fails a run whose loss stops being finite, or ends far above where it began."""
+
+    MAX_GROWTH = 10.0
+
+    def __init__(self) -> None:
+        self.first_loss: float | None = None
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any) -> None:
+        loss = float(outputs["loss"])
+        if self.first_loss is None:
+            self.first_loss = loss
+        if not math.isfinite(loss):
+            self._fail(trainer, loss)
+
+    def check_final(self, trainer: Trainer, loss: float) -> None:
+        """Judge the trained model's loss. Bounded circuits can diverge without ever reaching NaN."""
+        if self.first_loss is not None and not loss <= self.MAX_GROWTH * self.first_loss:
+            self._fail(trainer, loss)
+
+    def _fail(self, trainer: Trainer, loss: float) -> None:
+        raise FloatingPointError(
+            f"Training diverged: the loss went from {self.first_loss:.3g} to {loss:.3g} "
+            f"by step {trainer.global_step}. Try a smaller optimizer.lr."
+        )
+
+
+class RunProgressBar(ProgressBar):
+    """One bar for the whole run. Lightning's own restarts at each epoch, and ours last about a second."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._enabled = True
+        self._bar = tqdm(disable=True)
+
+    def disable(self) -> None:
+        self._enabled = False
+
+    def enable(self) -> None:
+        self._enabled = True
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        steps = trainer.estimated_stepping_batches
+        self._bar = tqdm(desc="Training", total=steps, unit="step", mininterval=1, disable=not self._enabled)
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        self._bar.update(trainer.global_step - self._bar.n)
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        logged = trainer.callback_metrics.items()
+        self._bar.set_postfix({name: float(value) for name, value in logged if "val/" in name}, refresh=False)
+
+    def on_train_end(self, *_: Any) -> None:
+        self._bar.close()
+
+    def on_exception(self, *_: Any) -> None:
+        self._bar.close()

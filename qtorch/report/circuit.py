@@ -1,0 +1,30 @@
+"""The report's picture of a model's circuit."""
+
+import matplotlib.pyplot as plt
+import torch
+from torch import nn
+
+from qtorch.nn import QuantumBlock, QuantumLayer, parallel_circuits
+from qtorch.report.page import Section
+
+
+def circuit_sections(model: nn.Module) -> list[Section]:
+    """A drawing of the first circuit in `model`, which must have been called. Empty for a classical model."""
+    for module in model.modules():
+        if isinstance(module, QuantumBlock):
+            # Its circuits differ only in their weights, so one shows them all.
+            single = parallel_circuits(module.embedding, module.ansatz, module.wires)
+            figure, _ = single.draw_mpl(torch.zeros(module.wires))
+            caption = (
+                "One of the circuits that run side by side in a block. Below: how the block is executed."
+            )
+            layer = module.circuits
+        elif isinstance(module, QuantumLayer):
+            figure, _ = module.draw_mpl()
+            caption = "The model's first quantum layer. Below: how it is executed."
+            layer = module
+        else:
+            continue
+        plt.close(figure)  # PennyLane draws through pyplot, which would keep the figure for ever.
+        return [Section("Circuit", caption, figure, layer.explain())]
+    return []

@@ -1,0 +1,34 @@
+"""The report's HTML. Everything is embedded, and all text is escaped."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from jinja2 import Environment, PackageLoader
+from matplotlib.figure import Figure
+
+
+class Section(NamedTuple):
+    """One figure of the report. Text from users belongs in the caption, where it is escaped."""
+
+    title: str
+    caption: str
+    figure: Figure
+    details: str = ""
+
+
+def render_page(
+    title: str, notes: Sequence[str], metrics: Mapping[str, float], sections: Sequence[Section], config: str
+) -> str:
+    """The whole report as one HTML document."""
+    templates = Environment(loader=PackageLoader("qtorch.report", "."), autoescape=True)
+    templates.filters["png"] = _png_uri
+    template = templates.get_template("page.html.jinja")
+    return template.render(title=title, notes=notes, metrics=metrics, sections=sections, config=config)
+
+
+def _png_uri(figure: Figure) -> str:
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=110)
+    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode("ascii")

@@ -1,0 +1,66 @@
+import os
+
+import pytest
+import torch
+
+from qtorch.cli.checkpoint import load_run
+
+
+@pytest.fixture
+def checkpoint(simulation_run):
+    return torch.load(simulation_run / "model.ckpt", weights_only=True)
+
+
+def load(checkpoint, folder, **options):
+    torch.save(checkpoint, folder / "model.ckpt")
+    return load_run(folder, **options)
+
+
+def test_the_weights_are_restored(checkpoint, tmp_path):
+    assert checkpoint["format_version"] == 1
+    torch.testing.assert_close(load(checkpoint, tmp_path)[0].state_dict(), checkpoint["state_dict"])
+
+
+@pytest.mark.parametrize("target", ["os.mkdir", "qtorch.cli.main.os.mkdir"])
+@pytest.mark.parametrize("interpolated", [False, True])
+def test_a_saved_config_cannot_run_other_code(checkpoint, tmp_path, target, interpolated):
+    marker = tmp_path / "ran"
+    call = {"_target_": target, "path": str(marker)}
+    if interpolated:
+        call = f"${{oc.create:{{_target_: {target}, path: '{marker}'}}}}"
+    checkpoint["config"]["data"]["path"] = [call]
+    with pytest.raises(ValueError, match="--trust"):
+        load(checkpoint, tmp_path)
+    assert not marker.exists()
+    load(checkpoint, tmp_path, trust=True)
+    assert marker.exists()
+
+
+def test_a_pickled_object_is_not_run(checkpoint, tmp_path):
+    class MakesFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    with pytest.raises(ValueError, match="more than tensors"):
+        load(checkpoint | {"extra": MakesFolder()}, tmp_path)
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"format_version": 2}, "has format 2"),
+        ({"config": {}}, "not a qtorch checkpoint"),
+        ({"state_dict": {}}, "do not fit"),
+    ],
+)
+def test_an_unusable_checkpoint_says_why(checkpoint, tmp_path, changes, cause):
+    with pytest.raises(ValueError, match=cause):
+        load(checkpoint | changes, tmp_path)
+
+
+@pytest.mark.parametrize("length", [0, 10, 20_000])
+def test_a_truncated_checkpoint_says_so(simulation_run, tmp_path, length):
+    (tmp_path / "model.ckpt").write_bytes((simulation_run / "model.ckpt").read_bytes()[:length])
+    with pytest.raises(ValueError, match="damaged"):
+        load_run(tmp_path)

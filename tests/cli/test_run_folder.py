@@ -1,0 +1,22 @@
+import pytest
+
+from qtorch.cli.run_folder import atomic_write, claim
+
+
+def test_a_running_run_keeps_its_folder(tmp_path):
+    with claim(tmp_path):
+        with pytest.raises(FileExistsError), claim(tmp_path):
+            pass
+        assert (tmp_path / "config.yaml").exists()
+
+
+def test_a_failed_write_leaves_the_old_file_and_no_other(tmp_path):
+    def fill_the_disk():
+        with atomic_write(tmp_path / "result") as temporary:
+            temporary.write_text("half")
+            raise OSError("No space left")
+
+    (tmp_path / "result").write_text("whole")
+    with pytest.raises(OSError, match="No space"):
+        fill_the_disk()
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["whole"]

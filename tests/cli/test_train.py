@@ -1,0 +1,94 @@
+import json
+import re
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from omegaconf import OmegaConf
+
+from qtorch.cli.checkpoint import load_run
+from qtorch.cli.train import train
+from qtorch.nn import MPS, QuantumLayer
+
+QUICK = ("data.simulated_events=3", "trainer.max_steps=3")
+
+
+def test_the_run_folder(simulation_run):
+    names = {file.name for file in simulation_run.iterdir()}
+    assert names == {"config.yaml", "model.ckpt", "metrics.json", "predictions.csv", "report.html"}
+    assert OmegaConf.load(simulation_run / "config.yaml").model.network.block.backend == "native"
+    assert any(isinstance(module, QuantumLayer) for module in load_run(simulation_run)[0].modules())
+
+
+def test_the_metrics_follow_from_the_predictions(simulation_run):
+    metrics = json.loads((simulation_run / "metrics.json").read_text())
+    table = pd.read_csv(simulation_run / "predictions.csv")
+    true = table.label == 1
+    auc = (table.score.rank()[true].mean() - (true.sum() + 1) / 2) / (~true).sum()
+    assert metrics["test/auc"] == pytest.approx(auc, abs=1e-6)
+    assert metrics["test/accuracy"] == pytest.approx((table.prediction == table.label).mean())
+    assert metrics["test/auc"] > 0.999 > metrics["baseline/z0_auc"] > 0.9
+
+
+def test_the_report_is_self_contained_and_names_the_simulation(simulation_run):
+    page = (simulation_run / "report.html").read_text(encoding="utf-8")
+    figures = re.findall(r'<img src="data:image/png;base64,[^"]+" alt="([^"]+)"', page)
+    assert figures == ["Learning curves", "ROC curve", "Confusion matrix", "Event display", "Circuit"]
+    assert "GENERATED" in page
+    assert "://" not in page
+
+
+def test_it_learns_the_real_graphs(real_data, configure, tmp_path):
+    metrics = train(configure(f"data.path='{real_data}/trackml/graphs'", "trainer.max_steps=250"), tmp_path)
+    assert metrics["test/accuracy"] >= 0.997
+    assert metrics["test/auc"] >= 0.9995
+
+
+def test_the_seed_decides_the_numbers(configure, tmp_path):
+    first, again, other = (
+        train(configure(*QUICK, f"seed={seed}"), tmp_path / str(index))
+        for index, seed in enumerate((0, 0, 1))
+    )
+    assert first == again != other
+
+
+def test_the_twin_has_the_same_size_and_no_circuit(simulation_run, configure, tmp_path):
+    quantum = json.loads((simulation_run / "metrics.json").read_text())
+    twin = train(configure(*QUICK, "model=gnn"), tmp_path)
+    assert twin["parameters"] == pytest.approx(quantum["parameters"], rel=0.01)
+    assert "Circuit" not in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_part_is_swapped_by_config(configure, tmp_path):
+    swaps = ("model.network.block.ansatz._target_=qtorch.nn.MPS", "model.network.block.wires=3")
+    train(configure(*QUICK, *swaps, "+trainer.precision=64"), tmp_path)
+    block = load_run(tmp_path)[0].network.edge_encoder
+    assert isinstance(block.ansatz, MPS)
+    assert block.circuits.weights.shape == (8, 5)
+
+
+def test_file_names_stay_text(configure, graph_folder, events, tmp_path):
+    name = "=1+1,<img src=x>$_$.npz"
+    (tmp_path / "test").mkdir()
+    shutil.copy(graph_folder / "event0_g000.npz", tmp_path / "test" / name)
+    train(configure(*QUICK, "model=gnn", f"data.test_path='{tmp_path}/test'"), tmp_path)
+    table = pd.read_csv(tmp_path / "predictions.csv")
+    assert set(table.file) == {f"'{name}"}
+    np.testing.assert_array_equal(table.label, events[0].labels)
+    assert "=1+1,&lt;img src=x&gt;$_$.npz" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_finished_run_is_not_overwritten(simulation_run, configure):
+    before = {file: file.read_bytes() for file in simulation_run.iterdir()}
+    with pytest.raises(FileExistsError, match="already holds a run"):
+        train(configure(*QUICK), simulation_run)
+    assert {file: file.read_bytes() for file in simulation_run.iterdir()} == before
+
+
+@pytest.mark.parametrize("model", ["gnn", "qgnn"])
+@pytest.mark.parametrize("rate", [1e4, 1e30])
+def test_a_diverged_run_fails_and_leaves_nothing(configure, tmp_path, model, rate):
+    with pytest.raises(FloatingPointError, match="diverged"):
+        train(configure(*QUICK, f"model={model}", f"optimizer.lr={rate}", "trainer.max_steps=8"), tmp_path)
+    assert not list(tmp_path.iterdir())

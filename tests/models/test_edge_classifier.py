@@ -1,0 +1,33 @@
+import math
+
+import pytest
+import torch
+from lightning import Trainer
+
+from qtorch.data import TrackMLData
+from qtorch.models import EdgeClassifier
+from qtorch.models.callbacks import History, RunProgressBar
+from qtorch.nn import ClassicalBlock, SegmentGNN
+
+
+@pytest.fixture
+def model():
+    torch.manual_seed(0)
+    return EdgeClassifier(SegmentGNN(5, 5, rounds=1, block=ClassicalBlock))
+
+
+def test_the_loss_covers_every_round(model):
+    loss = model.loss(torch.tensor([[0.0, 50], [0, -50]]), torch.tensor([1, 0]))
+    assert float(loss) == pytest.approx(math.log(2) / 2)
+
+
+def test_it_trains_under_a_plain_lightning_trainer(model, graph_folder, capsys):
+    history = History()
+    callbacks = [history, RunProgressBar()]
+    trainer = Trainer(
+        accelerator="cpu", max_epochs=3, logger=False, enable_checkpointing=False, callbacks=callbacks
+    )
+    trainer.fit(model, datamodule=TrackMLData(graph_folder))
+    assert [epoch["step"] for epoch in history.epochs] == [4, 8, 12]
+    assert history.epochs[-1]["val/loss"] < history.epochs[0]["val/loss"]
+    assert "12/12" in capsys.readouterr().err

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.utils import env_override
 from hydra.errors import HydraException, InstantiationException
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
@@ -31,13 +32,18 @@ def main() -> None:
         predict(arguments.run, arguments.input, arguments.output, arguments.phi_sectors, arguments.trust)
 
 
-@hydra.main(config_path="pkg://qtorch.conf", config_name="train", version_base="1.3")
-def train_command(config: DictConfig) -> None:
+def train_command() -> None:
     """`qtorch train` and `python train.py`."""
-    with _short_errors():
-        from qtorch.cli.train import train
+    # The variable makes Hydra pass errors on to us, where it would print tracebacks of its own.
+    with _short_errors(), env_override({"HYDRA_FULL_ERROR": "1"}):
+        _train()
 
-        train(config, Path(HydraConfig.get().runtime.output_dir))
+
+@hydra.main(config_path="pkg://qtorch.conf", config_name="train", version_base="1.3")
+def _train(config: DictConfig) -> None:
+    from qtorch.cli.train import train
+
+    train(config, Path(HydraConfig.get().runtime.output_dir))
 
 
 def _parser() -> argparse.ArgumentParser:

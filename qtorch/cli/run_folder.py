@@ -35,7 +35,7 @@ def claim(folder: Path) -> Iterator[None]:
 @contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
     """Yields a temporary path, which replaces `path` once it has been written whole."""
-    temporary = path.with_name(f".{uuid.uuid4().hex}.partial")
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
         yield temporary
         temporary.replace(path)

@@ -1,5 +1,6 @@
 """Reading hit graphs from the .npz files of HEP.TrkX and the quantum tracking studies."""
 
+import logging
 import zipfile
 import zlib
 from collections import Counter
@@ -11,6 +12,8 @@ import numpy as np
 from qtorch.checks import require_positive
 from qtorch.data.hit_graph import HitGraph, event_name
 from qtorch.physics.segments import MAX_PHI_SLOPE, phi_slope
+
+log = logging.getLogger(__name__)
 
 _REQUIRED_ARRAYS = ("X", "Ri_rows", "Ri_cols", "Ro_rows", "Ro_cols")
 _MM_PER_UNIT = 1000.0
@@ -34,6 +37,8 @@ def read_graphs(path: str | Path, phi_sectors: int | None = None) -> list[HitGra
             graphs.append(_scale_phi(graph, phi_sectors, files_per_event[event_name(file.name)]))
         except ValueError as error:
             raise ValueError(f"Cannot read the hit graph {file}: {error}") from error
+    if phi_sectors is not None:
+        _warn_of_unlikely_scale(graphs, phi_sectors)
     return graphs
 
 
@@ -117,3 +122,15 @@ def _scale_phi(graph: HitGraph, phi_sectors: int | None, files_in_event: int) ->
         f"{reason}, and the files do not record their φ scale. Give the number of φ sectors as "
         "data.phi_sectors=N, or --phi-sectors N to predict. The graphs of the 2020 study have 8."
     )
+
+
+def _warn_of_unlikely_scale(graphs: list[HitGraph], phi_sectors: int) -> None:
+    """Fake edges reach right up to the graph builder's cut, which makes it a check of the φ scale."""
+    steepest = max(abs(phi_slope(graph.hits, graph.edges)).max(initial=0) for graph in graphs)
+    if not 0.7 < steepest / MAX_PHI_SLOPE < 1.3:
+        log.warning(
+            "Check phi_sectors=%d: it makes the largest Δφ/Δr %.2g rad/mm, and the usual cut is %g.",
+            phi_sectors,
+            steepest,
+            MAX_PHI_SLOPE,
+        )

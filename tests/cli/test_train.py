@@ -9,6 +9,7 @@ from omegaconf import OmegaConf
 
 from qtorch.cli.checkpoint import load_run
 from qtorch.cli.train import train
+from qtorch.data import TrackMLData
 from qtorch.nn import MPS, QuantumLayer
 
 QUICK = ("data.simulated_events=3", "trainer.max_steps=3")
@@ -66,6 +67,19 @@ def test_a_part_is_swapped_by_config(configure, tmp_path):
     block = load_run(tmp_path)[0].network.edge_encoder
     assert isinstance(block.ansatz, MPS)
     assert block.circuits.weights.shape == (8, 5)
+
+
+class FewerFeatures(TrackMLData):
+    def features(self, graph):
+        features = super().features(graph)
+        return features._replace(edge_features=features.edge_features[:, :2])
+
+
+def test_the_network_follows_the_features_of_a_subclass(configure, tmp_path, events):
+    train(configure(*QUICK, "model=gnn", f"data._target_={__name__}.FewerFeatures"), tmp_path)
+    model, data = load_run(tmp_path, trust=True)
+    assert model.network.widths == {"edge_features": 2, "pair_features": 5}
+    assert model(data.features(events[0])).shape == events[0].labels.shape
 
 
 def test_file_names_stay_text(configure, graph_folder, events, tmp_path):

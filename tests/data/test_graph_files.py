@@ -74,6 +74,16 @@ def test_sectors_need_their_scale(tmp_path, write_graph, count, cause):
     np.testing.assert_allclose(read_graphs(tmp_path, phi_sectors=8)[0].hits, HITS, rtol=1e-6)
 
 
+@pytest.mark.parametrize("phi_sectors", [1, 2, 4])
+def test_a_doubtful_sector_count_gets_a_warning(tmp_path, events, write_graph, caplog, phi_sectors):
+    hits, edges = events[0].hits.copy(), events[0].edges
+    inside = (abs(hits[edges, 1]) < 1).all(axis=0)
+    hits[:, 1] = hits[:, 1].clip(-1, 1)
+    sector = HitGraph("sector", hits, edges[:, inside], None)
+    read_graphs(write_graph(tmp_path / "a_g000.npz", sector, phi_sectors=2), phi_sectors)
+    assert ("Check phi_sectors" in caplog.text) == (phi_sectors != 2)
+
+
 def test_a_whole_event_is_never_rescaled(graph_folder, events):
     np.testing.assert_allclose(read_graphs(graph_folder, phi_sectors=8)[0].hits, events[0].hits, rtol=1e-6)
 

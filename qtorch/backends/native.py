@@ -1,0 +1,67 @@
+"""Run a traced circuit on qtorch's own engine."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from qtorch.backends.results import arrange
+from qtorch.circuit.prologue import cast
+from qtorch.circuit.trace import Trace
+from qtorch.engine.executor import Executor
+from qtorch.engine.planner import Strategy
+
+
+@dataclass(frozen=True)
+class NativeBackend:
+    """The compiled simulator. ``strategy`` overrides its cost estimate, for tests and measurements."""
+
+    strategy: Strategy | None = None
+
+
+class NativeCircuit:
+    """A trace with its plans, for one precision and device."""
+
+    def __init__(
+        self, trace: Trace, backend: NativeBackend, dtype: torch.dtype, device: torch.device
+    ) -> None:
+        self.trace, self._dtype = trace, dtype
+        self._executor = Executor(trace.program, dtype, device, backend.strategy)
+        plain = all(readout.finish is None for readout in trace.readouts) and trace.returns is not tuple
+        shape = trace.readouts[0].shape if trace.returns is None else (trace.program.columns,)
+        self._plain_shape = shape if plain else None
+
+    def __call__(self, inputs: Tensor, weights: Sequence[Tensor]) -> Tensor:
+        """The layer's output for inputs of shape ``(*batch, features)``."""
+        trace, dtype, batch = self.trace, self._dtype, inputs.shape[:-1]
+        rows = math.prod(batch)
+        if not rows:
+            return self._nothing(inputs, weights)
+        operands = [cast(each, dtype) for each in trace.prologue((inputs, *weights, *trace.outside), rows)]
+        if self._plain_shape is not None:
+            return self._executor(operands, rows, (*batch, *self._plain_shape))
+        output = self._executor(operands, rows, (rows, trace.program.columns))
+        with torch.autocast(inputs.device.type, enabled=False):
+            return arrange(
+                [readout.result(output, operands) for readout in trace.readouts], trace.returns, batch
+            )
+
+    def explain(self, rows: int) -> list[str]:
+        """A line on each choice made for this many rows."""
+        steps = len(self.trace.prologue.steps)
+        return [f"{steps} torch operation(s) compute its angles"] * bool(steps) + self._executor.explain(rows)
+
+    def _nothing(self, inputs: Tensor, weights: Sequence[Tensor]) -> Tensor:
+        """An empty batch, still joined to the graph so that its gradients are zeros."""
+        zero = sum(tensor.flatten()[:0].sum().real for tensor in (inputs, *weights))
+        empty = inputs.new_zeros(0, dtype=self._dtype) + zero
+        dtypes = [
+            self._dtype.to_complex() if readout.is_complex else self._dtype for readout in self.trace.readouts
+        ]
+        results = [
+            empty.reshape(0, *each.shape).to(dtype)
+            for each, dtype in zip(self.trace.readouts, dtypes, strict=True)
+        ]
+        return arrange(results, self.trace.returns, tuple(inputs.shape[:-1]))

@@ -1,0 +1,18 @@
+"""Arrange a circuit's measurements in one tensor, the way ``qml.qnn.TorchLayer`` does."""
+
+import torch
+from torch import Tensor
+
+
+def arrange(results: list[Tensor], returns: type | None, batch: tuple[int, ...]) -> Tensor:
+    """Join results of shape ``(rows, ...)``; ``returns`` is the type that the function returned them in.
+
+    One measurement keeps its shape after the batch. A list is flattened and joined along the last axis. A tuple
+    of equal sizes is stacked along a new first axis; TorchLayer fails on any other, which is joined like a list.
+    """
+    if returns is None:
+        return results[0].reshape((*batch, *results[0].shape[1:]))
+    flat = [result.reshape(*batch, result.shape[1:].numel()) for result in results]
+    if returns is tuple and len(flat) > 1 and len({result.shape for result in flat}) == 1:
+        return torch.stack(flat)
+    return torch.cat(flat, -1)

@@ -1,0 +1,1 @@
+"""`Program`, tracing, and rewrites of programs."""

@@ -1,0 +1,118 @@
+"""Rewrite a program with gates that only relabel amplitudes, and as few one-wire gates as possible."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from qtorch.circuit.program import Angle, Controls, Gate, Program, Reflection, Rotation, Unitary
+
+PHASE, X, Y, Z, FLIP = range(5)
+"""Kinds of factor: ``exp(-i angle s / 2)`` for s = 1, X, Y or Z; and the Pauli Z gate, which has no angle."""
+
+
+class Factor(NamedTuple):
+    """One step of a fused gate."""
+
+    kind: int
+    angle: Angle = Angle.constant(0.0)
+
+
+class Fused(NamedTuple):
+    """A 2 x 2 gate on ``wire``: its factors in time order."""
+
+    wire: int
+    controls: Controls
+    factors: tuple[Factor, ...]
+
+
+class Relabel(NamedTuple):
+    """X, Z, CNOT or CZ: a gate that only permutes amplitudes or changes their signs."""
+
+    name: str
+    wire: int
+    control: int | None = None
+
+
+Operation = Fused | Relabel | Unitary
+
+
+def wires_of(operation: Operation) -> tuple[int, ...]:
+    """Every wire that an operation involves."""
+    if isinstance(operation, Fused):
+        return (operation.wire, *(wire for wire, _ in operation.controls))
+    if isinstance(operation, Relabel):
+        return (operation.wire,) if operation.control is None else (operation.wire, operation.control)
+    return operation.wires
+
+
+def fuse(program: Program) -> list[Operation]:
+    """The program's gates, with each run on the same wire under the same controls made into one."""
+    operations: list[Operation] = []
+    latest: dict[int, int] = {}
+    for gate in program.gates:
+        for operation in _elementary(gate, program.keeps_phase):
+            wires = wires_of(operation)
+            index = latest.get(wires[0], -1)
+            if isinstance(operation, Fused) and index >= 0 and all(latest.get(w) == index for w in wires):
+                previous = operations[index]
+                if isinstance(previous, Fused) and previous[:2] == operation[:2]:
+                    operations[index] = previous._replace(factors=previous.factors + operation.factors)
+                    continue
+            latest.update(dict.fromkeys(wires, len(operations)))
+            operations.append(operation)
+    return operations
+
+
+def is_real(program: Program, operations: list[Operation]) -> bool:
+    """Whether every amplitude stays real throughout."""
+    if program.preparation and program.preparation.amplitudes.imaginary is not None:
+        return False
+    dense = all(each.matrix.imaginary is None for each in operations if isinstance(each, Unitary))
+    kinds = {factor.kind for each in operations if isinstance(each, Fused) for factor in each.factors}
+    return dense and kinds <= {Y, FLIP}
+
+
+def _elementary(gate: Gate, keep_phase: bool) -> Iterator[Operation]:
+    if isinstance(gate, Unitary):
+        yield gate
+    elif isinstance(gate, Reflection):
+        yield from _reflection(gate)
+    elif gate.word:
+        yield from _pauli_rotation(gate)
+    elif gate.controls:
+        # The last control becomes the target: its projector is (1 + Z) / 2 or (1 - Z) / 2.
+        controls, (wire, bit) = gate.controls[:-1], gate.controls[-1]
+        phase = (Factor(PHASE, gate.angle.times(0.5)),) if controls or keep_phase else ()
+        yield Fused(wire, controls, (Factor(Z, gate.angle.times(0.5 - bit)), *phase))
+    elif keep_phase:
+        yield Fused(0, (), (Factor(PHASE, gate.angle),))
+
+
+def _reflection(gate: Reflection) -> Iterator[Operation]:
+    if gate.name == "H" or len(gate.controls) > 1:
+        tilt = {"H": math.pi / 2, "X": math.pi}.get(gate.name)
+        turn = () if tilt is None else (Factor(Y, Angle.constant(tilt)),)
+        yield Fused(gate.wire, gate.controls, (Factor(FLIP), *turn))
+        return
+    control, bit = gate.controls[0] if gate.controls else (None, 1)
+    yield Relabel(gate.name, gate.wire, control)
+    if not bit:
+        yield Relabel(gate.name, gate.wire)
+
+
+def _pauli_rotation(gate: Rotation) -> Iterator[Operation]:
+    """CNOTs and CZs carry any Pauli word onto one wire, so a rotation of any width is one 2 x 2 gate."""
+    mixing = [wire for wire, letter in gate.word if letter != "Z"]
+    if mixing:
+        pivot = mixing[0]
+        ladder = [Relabel("X", wire, pivot) for wire in mixing[1:]]
+        ladder += [Relabel("Z", wire, pivot) for wire, letter in gate.word if letter != "X" and wire != pivot]
+        ys = sum(letter == "Y" for _, letter in gate.word)
+        factor = Factor(Y if ys % 2 else X, gate.angle.times(-1.0) if ys % 4 > 1 else gate.angle)
+    else:
+        pivot = gate.word[-1][0]
+        ladder = [Relabel("X", pivot, wire) for wire, _ in gate.word[:-1]]
+        factor = Factor(Z, gate.angle)
+    yield from ladder
+    yield Fused(pivot, gate.controls, (factor,))
+    yield from reversed(ladder)

@@ -1,0 +1,128 @@
+"""The classical arithmetic in front of a circuit, replayed in torch so that autograd handles it.
+
+Each number that the quantum function handled is a *symbol*: ``scale * sources[source][element] + offset``.
+Indexing and linear maps of one number only change symbols. Anything else is a step that makes new sources.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
+
+from qtorch.circuit.program import CONSTANT, Operand
+
+SYMBOL = np.dtype([("source", "i4"), ("element", "i4"), ("scale", "f8"), ("offset", "c16")])
+
+
+def cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    """Change the dtype. A real number that shared a tensor with complex ones comes back real."""
+    if tensor.dtype == dtype:
+        return tensor
+    return (tensor.real if tensor.is_complex() and not dtype.is_complex else tensor).to(dtype)
+
+
+class Gather:
+    """Evaluates an array of symbols: ``(rows, *shape)`` if any of them is per row, else ``shape``."""
+
+    def __init__(
+        self, symbols: np.ndarray, sources: Sequence[Operand], dtype: torch.dtype, device: torch.device
+    ) -> None:
+        flat = symbols.ravel()
+        self.sources = [int(source) for source in np.unique(flat["source"]) if source != CONSTANT]
+        self._described = [sources[source] for source in self.sources]
+        self.per_row = any(each.per_row for each in self._described)
+        self._shape, self._dtype = symbols.shape, dtype
+
+        starts = np.cumsum([0, *(each.size for each in self._described)])
+        index = starts[np.searchsorted(self.sources, flat["source"])] + flat["element"]
+        everything = len(index) == starts[-1] and np.array_equal(index, np.arange(len(index)))
+        self._index = None if everything else torch.tensor(index, device=device)
+        offset = flat["offset"] if dtype.is_complex else flat["offset"].real
+        scaled, shifted = (flat["scale"] != 1).any(), offset.any() or not self.sources
+        self._scale = torch.tensor(flat["scale"].copy(), dtype=dtype, device=device) if scaled else None
+        self._offset = torch.tensor(offset.copy(), dtype=dtype, device=device) if shifted else None
+
+    def __call__(self, values: dict[int, Tensor], rows: int) -> Tensor:
+        if not self.sources:
+            assert self._offset is not None
+            return self._offset.reshape(self._shape)
+        tables = []
+        for source, (size, per_row) in zip(self.sources, self._described, strict=True):
+            table = _reshape(cast(values[source], self._dtype), (rows, size) if per_row else (size,))
+            tables.append(table.expand(rows, size) if self.per_row and not per_row else table)
+        table = tables[0] if len(tables) == 1 else torch.cat(tables, -1)
+        if self._index is not None:
+            table = table.index_select(-1, self._index)
+        if self._scale is not None:
+            table = table * self._scale
+        if self._offset is not None:
+            table = table + self._offset
+        return _reshape(table, (*table.shape[:-1], *self._shape))
+
+
+def _reshape(tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """Even a reshape that changes nothing adds a node to the autograd graph."""
+    return tensor if tensor.shape == shape else tensor.reshape(shape)
+
+
+class Step(NamedTuple):
+    """``outputs = function(*args, **kwargs)``, where each `Gather` among the arguments is evaluated first.
+
+    An ``elementwise`` step takes the batch as it is. Any other is mapped over the rows.
+    """
+
+    function: Callable[..., Any]
+    args: tuple
+    kwargs: dict[str, Any]
+    outputs: tuple[int, ...]
+    elementwise: bool
+
+    def gathers(self) -> list[Gather]:
+        """The arguments that depend on sources."""
+        return [leaf for leaf in tree_leaves((self.args, self.kwargs)) if isinstance(leaf, Gather)]
+
+    def run(self, values: dict[int, Tensor], rows: int) -> None:
+        """Add this step's outputs to ``values``."""
+        if self.elementwise:
+            args = (arg(values, rows) if isinstance(arg, Gather) else arg for arg in self.args)
+            values[self.outputs[0]] = self.function(*args, **self.kwargs)
+            return
+        leaves, layout = tree_flatten((self.args, self.kwargs))
+
+        def call(*tensors: Tensor) -> Any:
+            remaining = iter(tensors)
+            args, kwargs = tree_unflatten(
+                [next(remaining) if isinstance(x, Gather) else x for x in leaves], layout
+            )
+            return self.function(*args, **kwargs)
+
+        gathers = self.gathers()
+        dims = tuple(0 if gather.per_row else None for gather in gathers)
+        results = (torch.vmap(call, dims) if 0 in dims else call)(
+            *(gather(values, rows) for gather in gathers)
+        )
+        values.update(zip(self.outputs, tree_leaves(results), strict=True))
+
+
+@dataclass(frozen=True)
+class Prologue:
+    """Computes the ``wanted`` sources from the ``given`` ones (inputs and weights) and the constants."""
+
+    given: tuple[int, ...]
+    constants: dict[int, Tensor]
+    steps: tuple[Step, ...]
+    wanted: tuple[int, ...]
+
+    def __call__(self, tensors: Sequence[Tensor], rows: int) -> list[Tensor]:
+        values = dict(zip(self.given, tensors, strict=True))
+        values.update(self.constants)
+        if self.steps and torch.is_autocast_enabled(device := tensors[0].device.type):
+            with torch.autocast(device, enabled=False):
+                return self(tensors, rows)
+        for step in self.steps:
+            step.run(values, rows)
+        return [values[source] for source in self.wanted]

@@ -1,0 +1,59 @@
+"""The engine's front door: a program as a differentiable torch function."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from qtorch.circuit.lightcone import prune
+from qtorch.circuit.program import Program
+from qtorch.circuit.split import factorize
+from qtorch.engine import eager
+from qtorch.engine.autograd import differentiable
+from qtorch.engine.planner import Strategy
+from qtorch.engine.simulator import Simulator
+
+
+class Executor:
+    """Runs a program in float32 or float64. ``strategy`` overrides the cost estimate wherever it applies."""
+
+    def __init__(
+        self, program: Program, dtype: torch.dtype, device: torch.device, strategy: Strategy | None = None
+    ) -> None:
+        pruned = prune(program)
+        self._columns, self._dropped = program.columns, len(program.gates) - len(pruned.gates)
+        self._program, products = factorize(pruned)
+        self._like = torch.empty(0, dtype=dtype, device=device)
+        self._simulator = Simulator(self._program, dtype, strategy) if device.type == "cpu" else None
+
+        # Short products are padded with a column of ones, which comes after all the others.
+        length, ones = max((len(each.factors) for each in products), default=0), self._program.columns
+        factors = [each.factors + (ones,) * (length - len(each.factors)) for each in products]
+        self._factors = torch.tensor(factors, dtype=torch.long, device=device)
+        self._targets = torch.tensor([each.column for each in products], dtype=torch.long, device=device)
+        self._coefficients = self._like.new_tensor([each.coefficient for each in products])
+        self._has_products = bool(products)
+
+    def __call__(self, operands: Sequence[Tensor], rows: int, shape: tuple[int, ...]) -> Tensor:
+        """The ``rows * columns`` outputs in the given shape. A per-row operand has ``rows * size`` numbers."""
+        if not self._has_products:
+            return self._run(operands, rows, shape)
+        output = self._run(operands, rows, (rows, self._program.columns))
+        products = torch.nn.functional.pad(output, (0, 1), value=1.0)[:, self._factors].prod(2)
+        return (
+            output[:, : self._columns]
+            .index_add(1, self._targets, products * self._coefficients)
+            .reshape(shape)
+        )
+
+    def explain(self, rows: int) -> list[str]:
+        """A line on each choice made for this many rows."""
+        lines = [f"{self._dropped} gates lie outside the light cone and are dropped"] if self._dropped else []
+        if self._simulator is None:
+            return [*lines, f"torch operations, gate by gate: there are no kernels for {self._like.device}"]
+        return lines + [job.blueprint.summary for job in self._simulator.jobs(rows)]
+
+    def _run(self, operands: Sequence[Tensor], rows: int, shape: tuple[int, ...]) -> Tensor:
+        if self._simulator is None:
+            return eager.evaluate(self._program, operands, rows, self._like).reshape(shape)
+        return differentiable(self._simulator, operands, rows, shape)

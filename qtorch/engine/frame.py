@@ -1,0 +1,102 @@
+"""Apply X, Z, CNOT and CZ by bookkeeping, so that they cost nothing when the circuit runs."""
+
+import operator
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from qtorch.circuit.fusion import Relabel
+from qtorch.circuit.lightcone import bits
+from qtorch.circuit.program import Controls
+
+
+class Walk(NamedTuple):
+    """Positions in a tile, enumerated as in `Sweep`, and the sign that a gate's off-diagonal takes there."""
+
+    start: int
+    count: int
+    steps: list[int]
+    sign: float
+
+
+def counting_steps(strides: Iterable[int]) -> list[int]:
+    """Steps that count in binary, where bit ``b`` of the count toggles ``strides[b]``. The last is padding."""
+    return [*accumulate(strides, operator.xor), 0]
+
+
+def subset_xors(strides: Iterable[int]) -> np.ndarray:
+    """Every position that `counting_steps` reaches, in order."""
+    table = np.zeros(1, np.int64)
+    for stride in strides:
+        table = np.concatenate([table, table ^ stride])
+    return table
+
+
+class Frame:
+    """Where each amplitude of a tile lies, and its sign.
+
+    The amplitude of the bits ``x`` is ``(-1) ** q(x) * tile[origin ^ (flips[w] for each set bit w)]``. The form
+    ``q`` has a constant, a linear part, and a product ``x[v] x[w]`` for each bit ``v`` of ``links[w]``.
+    """
+
+    def __init__(self, wires: int) -> None:
+        self.flips = [1 << wire for wire in range(wires)]
+        self.links = [0] * wires
+        self.origin = self.constant = self.linear = 0
+
+    def relabel(self, gate: Relabel) -> None:
+        """Account for one more gate."""
+        wire, control = gate.wire, gate.control
+        negates = self.linear >> wire & 1
+        if control is None and gate.name == "Z":
+            self.linear ^= 1 << wire
+        elif control is None:
+            self.origin ^= self.flips[wire]
+            self.constant ^= negates
+            self.linear ^= self.links[wire]
+        elif gate.name == "Z":
+            self._link(wire, control)
+        else:
+            self.flips[control] ^= self.flips[wire]
+            self.linear ^= negates << control
+            for other in bits(self.links[wire]):
+                self._link(control, other)
+
+    def _link(self, first: int, second: int) -> None:
+        if first == second:
+            self.linear ^= 1 << first
+        else:
+            self.links[first] ^= 1 << second
+            self.links[second] ^= 1 << first
+
+    def walks(self, target: int, controls: Controls, free: Sequence[int]) -> list[Walk]:
+        """The positions where ``target`` is 0, the controls hold, and only the ``free`` wires vary."""
+        start, negative = self.origin, self.linear >> target & 1
+        for wire, bit in controls:
+            start ^= self.flips[wire] * bit
+            negative ^= self.links[target] >> wire & bit
+        even = [self.flips[wire] for wire in free if not self.links[target] >> wire & 1]
+        odd = [self.flips[wire] for wire in free if self.links[target] >> wire & 1]
+        strides = _ascending(even + [flip ^ odd[0] for flip in odd[1:]])
+        walk = Walk(start, 1 << len(strides), counting_steps(strides), 1.0 - 2 * negative)
+        return [walk, walk._replace(start=start ^ odd[0], sign=-walk.sign)] if odd else [walk]
+
+    def settle(self) -> tuple[np.ndarray, np.ndarray]:
+        """The position and the sign of the amplitude of each ``x``."""
+        negative = np.array([self.constant], np.int64)
+        for wire, links in enumerate(self.links):
+            crossed = np.bitwise_count(np.arange(len(negative)) & links) + (self.linear >> wire & 1)
+            negative = np.concatenate([negative, negative ^ crossed & 1])
+        return self.origin ^ subset_xors(self.flips), 1 - 2 * negative
+
+
+def _ascending(strides: list[int]) -> list[int]:
+    """A basis of the same positions that walks through memory nearly in order."""
+    by_length: dict[int, int] = {}
+    for stride in strides:
+        while stride.bit_length() in by_length:
+            stride ^= by_length[stride.bit_length()]
+        by_length[stride.bit_length()] = stride
+    return sorted(by_length.values())

@@ -1,0 +1,99 @@
+"""The contraction kernel: a straight line of multiplications on slots, and its reverse for the gradient."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from qtorch.engine.kernels.feed import CLOSE, Call, Feed, Workspace, clear, give, share, take
+from qtorch.engine.kernels.primitive import inline
+from qtorch.engine.kernels.simd import clip_to_unit, filled, lane_count
+
+
+class Line(NamedTuple):
+    """``a * b + sign * c * d`` on the values of four slots. ``sign`` is 1, -1 or 0."""
+
+    a: int
+    b: int
+    sign: int
+    c: int
+    d: int
+
+
+class Result(NamedTuple):
+    """Adds ``coefficient`` times the value in ``source`` to the output in ``slot``."""
+
+    slot: int
+    coefficient: float
+    source: int
+
+
+class ContractionPlan(NamedTuple):
+    """The lines write consecutive slots from ``first``.
+
+    ``probabilities`` lists the output slots that rounding must not push outside [0, 1].
+    """
+
+    shared: Feed
+    per_row: Feed
+    output: Feed
+    first: int
+    lines: Sequence[Line]
+    results: Sequence[Result]
+    probabilities: Sequence[int]
+
+
+@inline
+def evaluate(plan: ContractionPlan, space: Workspace) -> None:
+    """Compute every line."""
+    values, slot = space.values, plan.first
+    for a, b, sign, c, d in plan.lines:
+        value = values[a] * values[b]
+        if sign > 0:
+            value += values[c] * values[d]
+        elif sign < 0:
+            value -= values[c] * values[d]
+        values[slot], space.slopes[slot] = value, filled(value, 0)
+        slot += 1
+
+
+@inline
+def differentiate(plan: ContractionPlan, space: Workspace) -> None:
+    """Carry the cotangents of the results back through every line."""
+    values, slopes = space.values, space.slopes
+    for result in plan.results:
+        slopes[result.source] += values[result.slot] * result.coefficient
+    for index in range(len(plan.lines) - 1, -1, -1):
+        (a, b, sign, c, d), slope = plan.lines[index], slopes[plan.first + index]
+        slopes[a] += slope * values[b]
+        slopes[b] += slope * values[a]
+        if sign:
+            slope = slope if sign > 0 else -slope
+            slopes[c] += slope * values[d]
+            slopes[d] += slope * values[c]
+
+
+def run_contraction(
+    plans: Sequence[ContractionPlan], calls: Sequence[Call], worker: int, task: int, _: int
+) -> int:
+    """Do the task `RUN` or `CLOSE` for one worker, with one row in each lane."""
+    plan, call = plans[0], calls[0]
+    space, tensors = call.spaces[worker], call.tensors
+    if task == CLOSE:
+        give(plan.shared, tensors, space, 0, 1)
+        return 0
+    faults, lanes = take(plan.shared, tensors, space, 0, 1), lane_count(space.values[0])
+    first, end = share(-(-call.rows // lanes), worker, len(call.spaces))
+    for row in range(first * lanes, end * lanes, lanes):
+        rows = min(lanes, call.rows - row)
+        faults |= take(plan.per_row, tensors, space, row, rows)
+        evaluate(plan, space)
+        if call.backward:
+            take(plan.output, tensors, space, row, rows)
+            differentiate(plan, space)
+        else:
+            clear(space.slopes, plan.output.first, plan.output.end)
+            for result in plan.results:
+                space.slopes[result.slot] += space.values[result.source] * result.coefficient
+            for slot in plan.probabilities:
+                space.slopes[slot] = clip_to_unit(space.slopes[slot])
+        give(plan.per_row if call.backward else plan.output, tensors, space, row, rows)
+    return faults

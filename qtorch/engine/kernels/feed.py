@@ -1,0 +1,177 @@
+"""Move numbers between torch tensors and a worker's packs, for every strategy.
+
+A worker has two files of real packs with the same numbered slots: ``values``, and ``slopes`` for the
+derivative of the loss by each value. The output matrix is fed like any operand, the other way round: a
+forward pass leaves its results in ``slopes``, and a backward pass finds their cotangents in ``values``.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from qtorch.engine.kernels.lanes import add_lanes, load_lanes, transpose
+from qtorch.engine.kernels.primitive import inline, kernel
+from qtorch.engine.kernels.simd import all_below, compose, cos_sin, filled, lane_count, lane_sum
+from qtorch.engine.kernels.spans import Amplitude, Amplitudes, Reals, Scalars, Span
+
+ZERO, ONE, MINUS_ONE, FIRST_FREE_SLOT = range(4)
+
+NOT_FINITE, ZERO_NORM, WRONG_NORM = 1, 2, 4
+"""Faults that a kernel reports in its result."""
+
+OPEN, CLOSE, RUN = -1, -2, -3
+"""Tasks: load what rows share; hand back its gradient (one worker at a time); open, then do own rows."""
+
+
+class Tensor(NamedTuple):
+    """An operand in memory. ``gradient`` is empty if none is wanted; ``stride`` is 0 if rows share it."""
+
+    values: Scalars
+    gradient: Scalars
+    stride: int
+
+
+class Load(NamedTuple):
+    """One element of a tensor, the same in every lane."""
+
+    tensor: int
+    element: int
+    slot: int
+
+
+class Block(NamedTuple):
+    """Consecutive elements of a tensor, one row in each lane."""
+
+    tensor: int
+    element: int
+    width: int
+    slot: int
+
+
+class Turn(NamedTuple):
+    """The cosine and sine of ``scale * values[source] + offset``, in ``slot`` and the next."""
+
+    source: int
+    scale: float
+    offset: float
+    slot: int
+
+
+class Feed(NamedTuple):
+    """How the slots from ``first`` up to ``end`` are filled."""
+
+    loads: Sequence[Load]
+    blocks: Sequence[Block]
+    turns: Sequence[Turn]
+    first: int
+    end: int
+
+
+class Workspace(NamedTuple):
+    """One worker's memory. A strategy leaves empty what it does not use."""
+
+    values: Reals
+    slopes: Reals
+    square: Reals
+    matrices: Amplitudes
+    torques: Reals
+    tile: Amplitudes
+    adjoint_tile: Amplitudes
+    column: Amplitudes
+
+
+class Call(NamedTuple):
+    """What changes from one call to the next. The last tensor is the output.
+
+    ``states`` has room for every group of rows if ``keeps_states``, and otherwise for every worker.
+    """
+
+    tensors: Sequence[Tensor]
+    spaces: Sequence[Workspace]
+    rows: int
+    backward: int
+    keeps_states: int
+    states: Amplitudes
+    adjoints: Amplitudes
+
+
+@inline
+def share(count: int, worker: int, workers: int) -> tuple[int, int]:
+    """The first and the end of one worker's part of ``count`` items."""
+    return count * worker // workers, count * (worker + 1) // workers
+
+
+@inline
+def entry(like: Amplitude, values: Reals, real: int, imaginary: int, index: int) -> Amplitude:
+    """An element of a complex array held in two runs of slots. ``imaginary`` is `ZERO` for a real array."""
+    return compose(like, values[real + index], values[imaginary + index if imaginary else ZERO])
+
+
+@kernel
+def clear(packs: Span, first: int, end: int) -> None:
+    """Zero a range of packs."""
+    for index in range(first, end):
+        packs[index] = filled(packs[index], 0)
+
+
+@inline
+def rows_to_lanes(scalars: Scalars, stride: int, rows: int, width: int, square: Reals) -> None:
+    """Make ``square[c]`` hold column ``c`` of up to a pack's worth of rows and columns."""
+    for lane in range(lane_count(square[0])):
+        square[lane] = load_lanes(scalars, lane * stride, width if lane < rows else 0)
+    transpose(square)
+
+
+@inline
+def add_lanes_to_rows(scalars: Scalars, stride: int, rows: int, width: int, square: Reals) -> None:
+    """The reverse of `rows_to_lanes`, adding to what is there."""
+    transpose(square)
+    for lane in range(rows):
+        add_lanes(scalars, lane * stride, width, square[lane])
+
+
+@kernel
+def take(feed: Feed, tensors: Span, space: Workspace, row: int, rows: int) -> int:
+    """Fill a feed's values for some rows, and zero its slopes. Returns the faults."""
+    values, square = space.values, space.square
+    lanes, finite = lane_count(values[ZERO]), True
+    for load in feed.loads:
+        tensor = tensors[load.tensor]
+        values[load.slot] = filled(values[ZERO], tensor.values[row * tensor.stride + load.element])
+    for block in feed.blocks:
+        tensor = tensors[block.tensor]
+        for done in range(0, block.width, lanes):
+            width = min(lanes, block.width - done)
+            start = row * tensor.stride + block.element + done
+            rows_to_lanes(tensor.values[start:], tensor.stride, rows, width, square)
+            for column in range(width):
+                values[block.slot + done + column] = square[column]
+    for turn in feed.turns:
+        angle = values[turn.source] * turn.scale + turn.offset
+        values[turn.slot], values[turn.slot + 1] = cos_sin(angle)
+    for slot in range(feed.first, feed.end):
+        finite &= all_below(values[slot], math.inf)
+        space.slopes[slot] = filled(values[slot], 0)
+    return 0 if finite else NOT_FINITE
+
+
+@kernel
+def give(feed: Feed, tensors: Span, space: Workspace, row: int, rows: int) -> None:
+    """Add a feed's slopes to the gradients of the tensors that it read."""
+    values, slopes, square = space.values, space.slopes, space.square
+    lanes = lane_count(values[ZERO])
+    for turn in feed.turns:
+        cos, sin = values[turn.slot], values[turn.slot + 1]
+        slopes[turn.source] += (cos * slopes[turn.slot + 1] - sin * slopes[turn.slot]) * turn.scale
+    for load in feed.loads:
+        tensor = tensors[load.tensor]
+        if len(tensor.gradient):
+            tensor.gradient[row * tensor.stride + load.element] += lane_sum(slopes[load.slot])
+    for block in feed.blocks:
+        tensor = tensors[block.tensor]
+        for done in range(0, block.width if len(tensor.gradient) else 0, lanes):
+            width = min(lanes, block.width - done)
+            for column in range(width):
+                square[column] = slopes[block.slot + done + column]
+            start = row * tensor.stride + block.element + done
+            add_lanes_to_rows(tensor.gradient[start:], tensor.stride, rows, width, square)

@@ -1,0 +1,165 @@
+"""Apply gates to a tile of amplitudes, and undo them while collecting their gradients (the adjoint method).
+
+The adjoint vector is defined by ``d loss = Re <adjoint | d state>``.
+"""
+
+from typing import NamedTuple
+
+from qtorch.circuit.fusion import PHASE, X, Y, Z
+from qtorch.engine.kernels.feed import ONE, ZERO, Workspace, entry
+from qtorch.engine.kernels.lanes import lanes_matching
+from qtorch.engine.kernels.primitive import inline, kernel, trailing_zeros
+from qtorch.engine.kernels.simd import conj, filled, imag, lane_count, real, times_i
+from qtorch.engine.kernels.spans import Amplitude, Amplitudes, Ints, Real, Reals
+
+GENERAL, REAL_MATRIX, DENSE, VARYING_DENSE = range(4)
+
+
+class Sweep(NamedTuple):
+    """One gate applied at ``count`` positions of a tile: ``start``, then ``^= steps[trailing_zeros(k)]``.
+
+    A 2 x 2 gate mixes each position with ``position ^ flip``, and its off-diagonal entries are multiplied by
+    ``sign``. It acts only where an amplitude's index in the whole state has ``index & mask == bits``.
+    A dense gate mixes the positions ``position ^ offset``; its entries are in the slots from ``place`` and
+    from ``imaginary``.
+    """
+
+    form: int
+    place: int
+    start: int = 0
+    count: int = 0
+    steps: Ints = ()
+    flip: int = 0
+    sign: float = 1.0
+    mask: int = 0
+    bits: int = 0
+    offsets: Ints = ()
+    imaginary: int = ZERO
+
+
+@inline
+def mix(matrix: tuple, x: Amplitude, y: Amplitude) -> tuple[Amplitude, Amplitude]:
+    """The matrix [[a, b], [c, d]] times the column (x, y)."""
+    a, b, c, d = matrix
+    return a * x + b * y, c * x + d * y
+
+
+@inline
+def real_parts(matrix: tuple) -> tuple:
+    """The same matrix for half the arithmetic, when its entries are known to be real."""
+    return real(matrix[0]), real(matrix[1]), real(matrix[2]), real(matrix[3])
+
+
+@inline
+def sweep_matrix(sweep: Sweep, space: Workspace) -> tuple[tuple, Real]:
+    """A sweep's matrix, made the identity in the lanes that its controls exclude; and 1 in the others."""
+    entries, active = space.matrices[sweep.place :], space.values[ONE]
+    a, b, c, d = entries[0], entries[1] * sweep.sign, entries[2] * sweep.sign, entries[3]
+    lanes = lane_count(a) - 1
+    if sweep.mask & lanes:
+        active = lanes_matching(active, sweep.mask & lanes, sweep.bits & lanes)
+        a, b, c, d = a * active + (1 - active), b * active, c * active, d * active + (1 - active)
+    return (a, b, c, d), active
+
+
+@inline
+def acts_on_tile(sweep: Sweep, base: int, lanes: int) -> bool:
+    """Whether the controls outside the tile that starts at pack ``base`` hold."""
+    return (base * lanes ^ sweep.bits) & sweep.mask & -lanes == 0
+
+
+@inline
+def apply_pairs(sweep: Sweep, matrix: tuple, tile: Amplitudes) -> None:
+    """Apply a 2 x 2 gate."""
+    i = sweep.start
+    for k in range(1, sweep.count + 1):
+        j = i ^ sweep.flip
+        tile[i], tile[j] = mix(matrix, tile[i], tile[j])
+        i ^= sweep.steps[trailing_zeros(k)]
+
+
+@inline
+def undo_pairs(sweep: Sweep, inverse: tuple, tile: Amplitudes, adjoint: Amplitudes) -> tuple:
+    """Undo a 2 x 2 gate in both vectors. Returns the sums that make up its torque."""
+    upper = lower = filled(tile[0], 0)
+    first = second = real(upper)
+    i = sweep.start
+    for k in range(1, sweep.count + 1):
+        j = i ^ sweep.flip
+        x, y, p, q = tile[i], tile[j], adjoint[i], adjoint[j]
+        first, second = first + imag(conj(p) * x), second + imag(conj(q) * y)
+        upper, lower = upper + conj(p) * y, lower + conj(q) * x
+        tile[i], tile[j] = mix(inverse, x, y)
+        adjoint[i], adjoint[j] = mix(inverse, p, q)
+        i ^= sweep.steps[trailing_zeros(k)]
+    return first, second, upper, lower
+
+
+@kernel
+def apply_dense(sweep: Sweep, space: Workspace, tile: Amplitudes, inverse: bool) -> None:
+    """Apply a dense gate, or its conjugate transpose."""
+    size, column, i = len(sweep.offsets), space.column, sweep.start
+    row_step, column_step, sign = (1, size, -1.0) if inverse else (size, 1, 1.0)
+    for k in range(1, sweep.count + 1):
+        for c in range(size):
+            column[c] = tile[i ^ sweep.offsets[c]]
+        for r in range(size):
+            by_real = by_imaginary = filled(column[0], 0)
+            for c in range(size):
+                element = entry(
+                    by_real, space.values, sweep.place, sweep.imaginary, r * row_step + c * column_step
+                )
+                by_real += real(element) * column[c]
+                by_imaginary += imag(element) * column[c]
+            tile[i ^ sweep.offsets[r]] = by_real + times_i(by_imaginary) * sign
+        i ^= sweep.steps[trailing_zeros(k)]
+
+
+@inline
+def add_dense_slopes(sweep: Sweep, slopes: Reals, before: Amplitudes, adjoint: Amplitudes) -> None:
+    """The gradient of a dense gate's entries, from the state before it and the adjoint after it."""
+    size, i = len(sweep.offsets), sweep.start
+    for k in range(1, sweep.count + 1):
+        for r in range(size):
+            for c in range(size):
+                slope = adjoint[i ^ sweep.offsets[r]] * conj(before[i ^ sweep.offsets[c]])
+                slopes[sweep.place + r * size + c] += real(slope)
+                if sweep.imaginary:
+                    slopes[sweep.imaginary + r * size + c] += imag(slope)
+        i ^= sweep.steps[trailing_zeros(k)]
+
+
+@inline
+def apply_sweep(sweep: Sweep, space: Workspace, base: int) -> None:
+    """Apply one gate to the worker's tile."""
+    if sweep.form >= DENSE:
+        apply_dense(sweep, space, space.tile, False)
+    elif acts_on_tile(sweep, base, lane_count(space.tile[0])):
+        matrix, _ = sweep_matrix(sweep, space)
+        if sweep.form == REAL_MATRIX:
+            apply_pairs(sweep, real_parts(matrix), space.tile)
+        else:
+            apply_pairs(sweep, matrix, space.tile)
+
+
+@inline
+def undo_sweep(sweep: Sweep, space: Workspace, base: int) -> None:
+    """Undo one gate in the worker's two tiles, and add to its gradient."""
+    tile, adjoint = space.tile, space.adjoint_tile
+    if sweep.form >= DENSE:
+        apply_dense(sweep, space, tile, True)
+        if sweep.form == VARYING_DENSE:
+            add_dense_slopes(sweep, space.slopes, tile, adjoint)
+        apply_dense(sweep, space, adjoint, True)
+    elif acts_on_tile(sweep, base, lane_count(tile[0])):
+        (a, b, c, d), active = sweep_matrix(sweep, space)
+        inverse, torque = (conj(a), conj(c), conj(b), conj(d)), space.torques[sweep.place :]
+        if sweep.form == REAL_MATRIX:
+            # Its factors all turn about Y, so the compiler can drop the other sums.
+            _, _, upper, lower = undo_pairs(sweep, real_parts(inverse), tile, adjoint)
+        else:
+            first, second, upper, lower = undo_pairs(sweep, inverse, tile, adjoint)
+            torque[PHASE] += active * (first + second)
+            torque[Z] += active * (first - second)
+            torque[X] += active * imag(upper + lower) * sweep.sign
+        torque[Y] += active * real(lower - upper) * sweep.sign

@@ -1,0 +1,248 @@
+"""Packs: real or complex numbers, one in each SIMD lane, with ordinary arithmetic inside kernels.
+
+An explicit LLVM vector does not depend on the auto-vectoriser. A complex pack keeps its two parts in separate
+registers. Every function also takes real packs, so one kernel serves real and complex circuits.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model
+
+from qtorch.engine.kernels.primitive import INT, call_llvm, declare, primitive
+
+_FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+PACK_BYTES = 64 if "+avx512f" in _FEATURES else 32
+"""One AVX-512 or AVX2 register, or two of Arm's 32 NEON registers."""
+
+LANE = ir.IntType(32)
+_FLAGS = ("contract", "reassoc", "nsz")
+Builder = ir.IRBuilder
+Value = Any
+
+
+class PackType(types.Type):
+    """The Numba type of a pack of ``bits``-bit floats."""
+
+    def __init__(self, bits: int, is_complex: bool = False) -> None:
+        self.bits, self.is_complex = bits, is_complex
+        super().__init__(f"{'complex' if is_complex else 'real'}{bits}pack")
+
+
+def vector_type(scalar: ir.Type) -> ir.VectorType:
+    """The LLVM vector that fills a pack with this kind of float."""
+    return ir.VectorType(scalar, PACK_BYTES // (4 if scalar == ir.FloatType() else 8))
+
+
+@register_model(PackType)
+class PackModel(models.PrimitiveModel):
+    """One vector, or an array of two."""
+
+    def __init__(self, manager: Any, pack: PackType) -> None:
+        vector = vector_type(ir.FloatType() if pack.bits == 32 else ir.DoubleType())
+        super().__init__(manager, pack, ir.ArrayType(vector, 2) if pack.is_complex else vector)
+
+
+def parts(builder: Builder, pack: Value) -> list[Value]:
+    """The real vector, then the imaginary one if there is one."""
+    return cgutils.unpack_tuple(builder, pack) if isinstance(pack.type, ir.ArrayType) else [pack]
+
+
+def join(builder: Builder, vectors: list[Value]) -> Value:
+    """The inverse of `parts`."""
+    return cgutils.pack_array(builder, vectors) if len(vectors) == 2 else vectors[0]
+
+
+def shuffle(builder: Builder, first: Value, second: Value, lanes: list[int]) -> Value:
+    """Choose lanes from two vectors laid end to end."""
+    return builder.shuffle_vector(first, second, ir.VectorType(LANE, len(lanes))(lanes))
+
+
+def splat(builder: Builder, vector: ir.VectorType, number: Value) -> Value:
+    """A vector with the number in every lane."""
+    if number.type != vector.element:
+        if isinstance(number.type, ir.IntType):
+            convert = builder.trunc if vector.element == LANE else builder.sitofp
+        else:
+            convert = builder.fptrunc if vector.element == ir.FloatType() else builder.fpext
+        number = convert(number, vector.element)
+    first = builder.insert_element(vector(None), number, LANE(0))
+    return shuffle(builder, first, first, [0] * vector.count)
+
+
+def suffix(vector: ir.VectorType) -> str:
+    """How LLVM spells a vector type in an intrinsic's name."""
+    return f"v{vector.count}{vector.element.intrinsic_name}"
+
+
+def lane_numbers(count: int) -> Value:
+    """The integer vector 0, 1, 2 and so on."""
+    return ir.VectorType(LANE, count)(list(range(count)))
+
+
+def _add(builder: Builder, left: list[Value], right: list[Value]) -> list[Value]:
+    both = [builder.fadd(a, b, flags=_FLAGS) for a, b in zip(left, right, strict=False)]
+    return both + left[len(both) :] + right[len(both) :]
+
+
+def _subtract(builder: Builder, left: list[Value], right: list[Value]) -> list[Value]:
+    return _add(builder, left, [builder.fneg(part, flags=_FLAGS) for part in right])
+
+
+def _multiply(builder: Builder, left: list[Value], right: list[Value]) -> list[Value]:
+    products = [builder.fmul(a, b, flags=_FLAGS) for a in left for b in right]
+    if len(products) < 4:
+        return products
+    rr, ri, ir_, ii = products
+    return [builder.fsub(rr, ii, flags=_FLAGS), builder.fadd(ri, ir_, flags=_FLAGS)]
+
+
+def _define_operator(symbol: Any, emit: Callable[[Builder, list[Value], list[Value]], list[Value]]) -> None:
+    def result(*operands: Any) -> PackType | None:
+        packs = [each for each in operands if isinstance(each, PackType)]
+        return PackType(packs[0].bits, any(pack.is_complex for pack in packs)) if packs else None
+
+    def lower(context: Any, builder: Builder, signature: Any, args: tuple) -> Value:
+        vector = context.get_value_type(PackType(signature.return_type.bits))
+        left, right = (
+            parts(builder, arg) if isinstance(kind, PackType) else [splat(builder, vector, arg)]
+            for kind, arg in zip(signature.args, args, strict=True)
+        )
+        return join(builder, emit(builder, left, right))
+
+    declare(symbol, result)
+    for kinds in [(PackType, PackType), (PackType, types.Number), (types.Number, PackType)]:
+        lower_builtin(symbol, *kinds)(lower)
+
+
+for _symbols, _emit in [
+    ((operator.add, operator.iadd), _add),
+    ((operator.sub, operator.isub), _subtract),
+    ((operator.mul, operator.imul), _multiply),
+]:
+    for _symbol in _symbols:
+        _define_operator(_symbol, _emit)
+
+declare(operator.neg, lambda pack: pack if isinstance(pack, PackType) else None)
+lower_builtin(operator.neg, PackType)(lambda _, b, __, args: join(b, _subtract(b, [], parts(b, args[0]))))
+
+
+def _same(pack: PackType, *_: Any) -> PackType:
+    return pack
+
+
+def _real(pack: PackType, *_: Any) -> PackType:
+    return PackType(pack.bits)
+
+
+@primitive(_real)
+def real(builder: Builder, pack: Value) -> Value:
+    """The real part."""
+    return parts(builder, pack)[0]
+
+
+@primitive(_real)
+def imag(builder: Builder, pack: Value) -> Value:
+    """The imaginary part."""
+    re, *im = parts(builder, pack)
+    return im[0] if im else re.type(None)
+
+
+@primitive(_same)
+def conj(builder: Builder, pack: Value) -> Value:
+    """The complex conjugate."""
+    re, *im = parts(builder, pack)
+    return join(builder, [re, *_subtract(builder, [], im)])
+
+
+@primitive(_same)
+def times_i(builder: Builder, pack: Value) -> Value:
+    """``i * pack``; for a real pack, the real part of that."""
+    re, *im = parts(builder, pack)
+    return join(builder, [*_subtract(builder, [], im), re]) if im else re.type(None)
+
+
+@primitive(_same)
+def compose(builder: Builder, like: Value, re: Value, im: Value) -> Value:
+    """``re + i im`` as a pack of the same type as ``like``."""
+    return join(builder, [re, im][: len(parts(builder, like))])
+
+
+@primitive(_same)
+def filled(builder: Builder, like: Value, number: Value) -> Value:
+    """A real number in every lane of a pack of the same type as ``like``."""
+    re, *im = parts(builder, like)
+    return join(builder, [splat(builder, re.type, number), *(part.type(None) for part in im)])
+
+
+@primitive(lambda _: types.int64)
+def lane_count(builder: Builder, like: Value) -> Value:
+    """The number of lanes, a compile-time constant."""
+    return INT(parts(builder, like)[0].type.count)
+
+
+@primitive(lambda _: types.float64)
+def lane_sum(builder: Builder, vector: Value) -> Value:
+    """The sum of a real pack's lanes."""
+    while (half := vector.type.count // 2) > 0:
+        low, high = (shuffle(builder, vector, vector, list(range(s, s + half))) for s in (0, half))
+        vector = builder.fadd(low, high)
+    return builder.fpext(builder.extract_element(vector, LANE(0)), ir.DoubleType())
+
+
+@primitive(lambda *_: types.boolean)
+def all_below(builder: Builder, vector: Value, limit: Value) -> Value:
+    """Whether every lane's magnitude is under the limit. False if any lane is NaN."""
+    size = call_llvm(builder, f"llvm.fabs.{suffix(vector.type)}", vector.type, vector)
+    flags = ir.IntType(vector.type.count)
+    below = builder.fcmp_ordered("<", size, splat(builder, vector.type, limit))
+    return builder.icmp_signed("==", builder.bitcast(below, flags), flags(-1))
+
+
+@primitive(_same)
+def clip_to_unit(builder: Builder, vector: Value) -> Value:
+    """A real pack limited to [0, 1]."""
+    for name, bound in (("maxnum", 0.0), ("minnum", 1.0)):
+        vector = call_llvm(
+            builder, f"llvm.{name}.{suffix(vector.type)}", vector.type, vector, vector.type(bound)
+        )
+    return vector
+
+
+@primitive(_same)
+def inverse_root(builder: Builder, vector: Value) -> Value:
+    """``1 / sqrt(x)`` of a real pack."""
+    root = call_llvm(builder, f"llvm.sqrt.{suffix(vector.type)}", vector.type, vector)
+    return builder.fdiv(vector.type(1.0), root)
+
+
+@primitive(lambda pack: types.UniTuple(pack, 2))
+def cos_sin(builder: Builder, angle: Value) -> Value:
+    """Cosine and sine of a real pack, by Taylor series around the nearest multiple of pi."""
+    vector = angle.type
+    single = vector.element == ir.FloatType()
+
+    def apply(name: str, *args: Value) -> Value:
+        packs = [vector(arg) if isinstance(arg, float) else arg for arg in args]
+        return call_llvm(builder, f"llvm.{name}.{suffix(vector)}", vector, *packs)
+
+    def series(first_power: int) -> Value:
+        total = vector(0.0)
+        for k in reversed(range(7 if single else 12)):
+            total = apply("fma", total, square, (-1) ** k / math.factorial(2 * k + first_power))
+        return total
+
+    # Pi in two parts keeps the remainder accurate for large angles; the clamp keeps absurd ones bounded.
+    high = 3.1415927410125732 if single else math.pi
+    low = math.pi - high + math.sin(math.pi)
+    turns = apply("rint", builder.fmul(angle, vector(1 / math.pi)))
+    rest = apply("fma", turns, -low, apply("fma", turns, -high, angle))
+    rest = builder.select(builder.fcmp_ordered("<", apply("fabs", rest), vector(2.0)), rest, vector(0.0))
+    odd = apply("fabs", apply("fma", apply("rint", builder.fmul(turns, vector(0.5))), -2.0, turns))
+    sign, square = apply("fma", odd, -2.0, 1.0), builder.fmul(rest, rest)
+    return join(builder, [builder.fmul(sign, series(0)), builder.fmul(builder.fmul(sign, rest), series(1))])

@@ -1,0 +1,192 @@
+"""Hand nested tables to kernels as raw memory.
+
+A table is a `NamedTuple` of ints, floats, tables and sequences. `Memory.store` lays it out in 8-byte words, a
+sequence as an address and a length. A kernel sees the same tuple, each sequence as a *span* that it can
+index, slice from a start, and iterate. One pointer thus passes a whole plan, with no per-call conversion.
+"""
+
+import operator
+import struct
+from collections.abc import Sequence
+from functools import cache
+from itertools import starmap
+from typing import Annotated, Any, TypeAlias, get_args, get_origin, get_type_hints
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.imputils import RefType, iternext_impl
+from numba.extending import lower_builtin, models, register_model
+
+from qtorch.engine.kernels.primitive import INT, declare
+from qtorch.engine.kernels.simd import Builder, PackType, Value
+
+Scalar: TypeAlias = Annotated[Any, "scalar"]
+"""A float of the working precision."""
+Real: TypeAlias = Annotated[Any, "real"]
+"""A real pack."""
+Amplitude: TypeAlias = Annotated[Any, "amplitude"]
+"""A complex pack, or a real one in a real circuit."""
+Span: TypeAlias = Annotated[Any, "span"]
+"""Any span. In a table, ``Annotated[Span, item]`` gives the type of its items."""
+
+Ints: TypeAlias = Annotated[Span, int]
+Scalars: TypeAlias = Annotated[Span, Scalar]
+Reals: TypeAlias = Annotated[Span, Real]
+Amplitudes: TypeAlias = Annotated[Span, Amplitude]
+
+
+class SpanType(types.IterableType):
+    """The Numba type of a pointer with a length. Indices are not checked and do not wrap."""
+
+    def __init__(self, item: types.Type) -> None:
+        self.item = item
+        super().__init__(f"span({item})")
+
+    @property
+    def key(self) -> types.Type:
+        return self.item
+
+    @property
+    def iterator_type(self) -> "CursorType":
+        return CursorType(self.item)
+
+
+class CursorType(types.SimpleIteratorType):
+    """The Numba type of an iterator over a span."""
+
+    def __init__(self, item: types.Type) -> None:
+        super().__init__(f"cursor({item})", item)
+
+
+@register_model(SpanType)
+class SpanModel(models.PrimitiveModel):
+    """Address and length."""
+
+    def __init__(self, manager: Any, span: SpanType) -> None:
+        pointer = manager.lookup(span.item).get_value_type().as_pointer()
+        super().__init__(manager, span, ir.LiteralStructType([pointer, INT]))
+
+
+@register_model(CursorType)
+class CursorModel(models.StructModel):
+    """The span, and how many of its items have been taken."""
+
+    def __init__(self, manager: Any, cursor: CursorType) -> None:
+        members = [("span", SpanType(cursor.yield_type)), ("taken", types.EphemeralPointer(types.int64))]
+        super().__init__(manager, cursor, members)
+
+
+def _place(builder: Builder, span: Value, index: Value) -> Value:
+    return builder.gep(builder.extract_value(span, 0), [index], inbounds=True)
+
+
+def _item_type(span: Any, index: Any) -> Any:
+    if isinstance(span, SpanType):
+        return span if isinstance(index, types.SliceType) else span.item
+    return None
+
+
+declare(operator.getitem, _item_type)
+declare(operator.setitem, lambda span, _, __: types.none if isinstance(span, SpanType) else None)
+declare(len, lambda span: types.int64 if isinstance(span, SpanType) else None)
+lower_builtin(len, SpanType)(lambda _, builder, __, args: builder.extract_value(args[0], 1))
+lower_builtin(operator.getitem, SpanType, types.Integer)(lambda _, b, __, args: b.load(_place(b, *args)))
+
+
+@lower_builtin(operator.getitem, SpanType, types.SliceType)
+def _tail(context: Any, builder: Builder, signature: Any, args: tuple) -> Value:
+    span, start = args[0], context.make_helper(builder, signature.args[1], args[1]).start
+    moved = builder.insert_value(span, _place(builder, span, start), 0)
+    return builder.insert_value(moved, builder.sub(builder.extract_value(span, 1), start), 1)
+
+
+@lower_builtin(operator.setitem, SpanType, types.Integer, types.Any)
+def _set_item(context: Any, builder: Builder, signature: Any, args: tuple) -> Value:
+    value = context.cast(builder, args[2], signature.args[2], signature.args[0].item)
+    builder.store(value, _place(builder, *args[:2]))
+    return context.get_dummy_value()
+
+
+@lower_builtin("getiter", SpanType)
+def _iterate(context: Any, builder: Builder, signature: Any, args: tuple) -> Value:
+    cursor = context.make_helper(builder, signature.return_type)
+    cursor.span, cursor.taken = args[0], cgutils.alloca_once_value(builder, INT(0))
+    return cursor._getvalue()
+
+
+@lower_builtin("iternext", CursorType)
+@iternext_impl(RefType.UNTRACKED)
+def _next_item(context: Any, builder: Builder, signature: Any, args: tuple, result: Any) -> None:
+    cursor = context.make_helper(builder, signature.args[0], args[0])
+    taken = builder.load(cursor.taken)
+    remains = builder.icmp_signed("<", taken, builder.extract_value(cursor.span, 1))
+    result.set_valid(remains)
+    with builder.if_then(remains):
+        result.yield_(builder.load(_place(builder, cursor.span, taken)))
+        builder.store(builder.add(taken, INT(1)), cursor.taken)
+
+
+@cache
+def numba_type(annotation: Any, bits: int, is_complex: bool) -> types.Type:
+    """What a kernel of this precision and arithmetic sees for an annotation."""
+    leaves = {
+        int: types.int64,
+        float: types.float64,
+        Scalar: types.float32 if bits == 32 else types.float64,
+        Real: PackType(bits),
+        Amplitude: PackType(bits, is_complex),
+    }
+    if annotation in leaves:
+        return leaves[annotation]
+    if get_origin(annotation) in (Sequence, Annotated):
+        return SpanType(numba_type(get_args(annotation)[-1], bits, is_complex))
+    fields = [numba_type(field, bits, is_complex) for field in _fields(annotation)]
+    return types.BaseTuple.from_types(fields, annotation)
+
+
+@cache
+def _fields(table: type) -> list[Any]:
+    return list(get_type_hints(table, include_extras=True).values())
+
+
+@cache
+def _layout(annotation: Any) -> str:
+    """The `struct` format of an int, a float, a span or a table."""
+    if annotation in (int, float):
+        return "q" if annotation is int else "d"
+    return "qq" if get_origin(annotation) else "".join(map(_layout, _fields(annotation)))
+
+
+class Memory:
+    """Owns the buffers behind stored tables: their addresses are valid for as long as it lives."""
+
+    def __init__(self) -> None:
+        self._stored: dict[int, tuple[Any, np.ndarray]] = {}
+
+    def store(self, items: Any) -> tuple[int, int]:
+        """The address and length of an array, or of a copy of a sequence of ints or of tables."""
+        if not len(items):
+            return 0, 0
+        if id(items) not in self._stored:
+            self._stored[id(items)] = items, self._buffer(items)
+        return self._stored[id(items)][1].ctypes.data, len(items)
+
+    def _buffer(self, items: Any) -> np.ndarray:
+        if isinstance(items, np.ndarray):
+            return items
+        if not isinstance(items[0], tuple):
+            return np.array(items, np.int64)
+        layout = _layout(type(items[0]))
+        rows = items if len(layout) == len(items[0]) else map(self._words, items)
+        return np.frombuffer(b"".join(starmap(struct.Struct(layout).pack, rows)), np.int64)
+
+    def _words(self, table: tuple) -> list[int | float]:
+        words: list[int | float] = []
+        for annotation, field in zip(_fields(type(table)), table, strict=True):
+            if annotation is int or annotation is float:
+                words.append(field)
+            else:
+                words += self._words(field) if isinstance(annotation, type) else self.store(field)
+        return words

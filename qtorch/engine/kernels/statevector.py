@@ -1,0 +1,125 @@
+"""The state-vector kernel: a list of actions, done for each group of rows.
+
+A *group* is one row in each lane or, for larger states, a single row spread over the lanes. Workers either
+take whole groups (`RUN`), or do one action at a time together on one large state.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from qtorch.engine.kernels.feed import CLOSE, OPEN, RUN, Call, Feed, Tensor, clear, give, share, take
+from qtorch.engine.kernels.matrices import Matrix, build_matrices, distribute_torques
+from qtorch.engine.kernels.measure import (
+    Outcomes,
+    Pauli,
+    measure_outcomes,
+    measure_paulis,
+    seed_outcomes,
+    seed_paulis,
+)
+from qtorch.engine.kernels.prepare import Start, give_start, load_start
+from qtorch.engine.kernels.primitive import inline
+from qtorch.engine.kernels.simd import lane_count
+from qtorch.engine.kernels.stages import Stage, apply_stage, undo_stage
+
+TAKE, CLEAR, START, APPLY, MEASURE, COUNT, REPORT, SEED, SEED_COUNT, UNDO, GIVE_START, GIVE = range(12)
+IN_TURN = (REPORT, GIVE)
+"""Actions in which workers on the same state would add to the same numbers, so they take turns."""
+
+
+class Action(NamedTuple):
+    """What to do, and to which stage or marginal."""
+
+    kind: int
+    item: int = 0
+
+
+class StatePlan(NamedTuple):
+    """Everything about a circuit that does not change between calls. ``packs`` is the size of a state."""
+
+    actions: Sequence[Action]
+    shared: Feed
+    per_row: Feed
+    output: Feed
+    shared_gates: Sequence[Matrix]
+    per_row_gates: Sequence[Matrix]
+    start: Start
+    stages: Sequence[Stage]
+    paulis: Sequence[Pauli]
+    marginals: Sequence[Outcomes]
+    packs: int
+    single_row: int
+
+
+@inline
+def perform(plan: StatePlan, call: Call, action: Action, worker: int, group: int, together: bool) -> int:
+    """Do one action on one group. Returns the faults."""
+    space, tensors, single, kind = call.spaces[worker], call.tensors, plan.single_row, action.kind
+    lanes = 1 if single else lane_count(space.values[0])
+    row, rows = group * lanes, min(lanes, call.rows - group * lanes)
+    own, part, parts = (0, worker, len(call.spaces)) if together else (worker, 0, 1)
+    state = call.states[(group if call.keeps_states else own) * plan.packs :]
+    adjoint = call.adjoints[own * plan.packs :]
+    first, end = share(plan.packs, part, parts)
+    whole = tensors[len(tensors) - 1]
+    output = Tensor(whole.values[row * whole.stride :], whole.gradient[row * whole.stride :], whole.stride)
+
+    faults = 0
+    if kind == TAKE:
+        faults = take(plan.per_row, tensors, space, row, rows)
+        build_matrices(plan.per_row_gates, space)
+        if call.backward:
+            take(plan.output, tensors, space, row, rows)
+        else:
+            clear(space.slopes, plan.output.first, plan.output.end)
+    elif kind == CLEAR:
+        clear(state, first, end)
+    elif kind == START and part == 0:
+        faults = load_start(plan.start, tensors, space, state, row, rows, single)
+    elif kind == APPLY:
+        apply_stage(plan.stages[action.item], space, state, part, parts)
+    elif kind == MEASURE:
+        measure_paulis(plan.paulis, space, state, first, end)
+    elif kind == COUNT:
+        measure_outcomes(plan.marginals[action.item], space, output, state, single, part, parts)
+    elif kind == REPORT:
+        give(plan.output, tensors, space, row, rows)
+    elif kind == SEED:
+        seed_paulis(plan.paulis, space, state, adjoint, first, end)
+    elif kind == SEED_COUNT:
+        seed_outcomes(plan.marginals[action.item], space, output, state, adjoint, single, part, parts)
+    elif kind == UNDO:
+        undo_stage(plan.stages[action.item], space, state, adjoint, part, parts)
+    elif kind == GIVE_START and part == 0:
+        give_start(plan.start, tensors, space, state, adjoint, row, rows, single)
+    elif kind == GIVE:
+        distribute_torques(plan.per_row_gates, space)
+        give(plan.per_row, tensors, space, row, rows)
+    return faults
+
+
+def run_state_vector(
+    plans: Sequence[StatePlan], calls: Sequence[Call], worker: int, task: int, group: int
+) -> int:
+    """Do a task for one worker. A task from 0 up is that action, on ``group``, together with the others."""
+    plan, call = plans[0], calls[0]
+    space, faults = call.spaces[worker], 0
+    if task == CLOSE:
+        distribute_torques(plan.shared_gates, space)
+        give(plan.shared, call.tensors, space, 0, 1)
+        return 0
+    if task < 0:
+        faults = take(plan.shared, call.tensors, space, 0, 1)
+        build_matrices(plan.shared_gates, space)
+    if task == OPEN:
+        return faults
+
+    first, end, first_action, end_action = group, group + 1, task, task + 1
+    if task == RUN:
+        groups = call.rows if plan.single_row else -(-call.rows // lane_count(space.values[0]))
+        first, end = share(groups, worker, len(call.spaces))
+        first_action, end_action = 0, len(plan.actions)
+    for index in range(first, end):
+        for step in range(first_action, end_action):
+            faults |= perform(plan, call, plan.actions[step], worker, index, task != RUN)
+    return faults

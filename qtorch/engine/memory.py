@@ -1,0 +1,30 @@
+"""Refuse work that cannot fit in memory before any of it is allocated."""
+
+from pathlib import Path
+
+import psutil
+
+
+class CircuitTooLargeError(MemoryError, ValueError):
+    """A circuit needs more memory than this process can have."""
+
+
+def memory_limit() -> int:
+    """Bytes: the machine's memory, or less under a container's or a batch system's cap."""
+    limits = [psutil.virtual_memory().total]
+    if hasattr(psutil, "RLIMIT_AS"):
+        limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
+    cgroup = Path("/sys/fs/cgroup/memory.max")
+    if cgroup.exists() and (text := cgroup.read_text().strip()).isdigit():
+        limits.append(int(text))
+    return min(limit for limit in limits if limit > 0)
+
+
+def require_memory(size: int, subject: str) -> None:
+    """Raise `CircuitTooLargeError` if ``size`` bytes exceed the limit."""
+    if size > 1 << 26 and size > (limit := memory_limit()):
+        needed = f"{size / 2**30:,.1f} GiB" if size < 1 << 60 else f"2^{size.bit_length() - 1} bytes"
+        raise CircuitTooLargeError(
+            f"{subject} needs {needed} of memory, and this process can have {limit / 2**30:,.1f} GiB. "
+            "Use fewer wires, or a circuit shaped like a tree or a chain."
+        )

@@ -1,0 +1,86 @@
+"""Choose how to run each part of a program, by estimated cost."""
+
+from typing import Literal
+
+from qtorch.circuit.fusion import fuse, is_real
+from qtorch.circuit.lightcone import prune
+from qtorch.circuit.program import Program
+from qtorch.circuit.split import split
+from qtorch.engine.blueprint import Blueprint, Precision
+from qtorch.engine.contraction import LINE_CYCLES, plan_contraction
+from qtorch.engine.memory import require_memory
+from qtorch.engine.statevector import fits_single_row, group_cycles, plan_state_vector
+
+Strategy = Literal["contraction", "rows_in_lanes", "amplitudes_in_lanes"]
+
+WORDS_PER_GATE = 48
+"""The search for a contraction stops at this many Pauli words for each gate, to keep planning quick."""
+MAX_WIRES_IN_GROUPS = 14
+"""Beyond this, a state for every lane would only waste cache and memory."""
+SMALL_WIRES = 24
+EXTRA_WORDS = 100_000
+"""Beyond `SMALL_WIRES` a state vector is so costly that the search may follow this many more."""
+
+
+class Planner:
+    """Plans one program for any number of rows. ``strategy`` overrides the estimate wherever it applies."""
+
+    def __init__(self, program: Program, precision: Precision, strategy: Strategy | None = None) -> None:
+        self._precision, self._strategy = precision, strategy
+        self._parts = [(part, fuse(part)) for part in split(program)]
+        self._states: dict[tuple[int, bool], Blueprint] = {}
+
+        contractions = [self._contract(index) for index in range(len(self._parts))]
+        self._contracted = [each for each in contractions if each]
+        self._simulated = [index for index, each in enumerate(contractions) if not each]
+        if len(self._contracted) > 1 and not self._simulated:
+            # One pass over the inputs and outputs for all the parts, which also share their products.
+            whole = prune(program)
+            words = sum(self._word_limit(index) for index in range(len(self._parts)))
+            joined = plan_contraction(whole, fuse(whole), precision, words)
+            if joined and joined.cycles <= sum(each.cycles for each in self._contracted):
+                self._contracted = [joined]
+
+    def blueprints(self, rows: int) -> list[Blueprint]:
+        """The parts of the program, whose outputs add up."""
+        return self._contracted + [self._simulate(index, rows) for index in self._simulated]
+
+    def _word_limit(self, index: int) -> float:
+        part, operations = self._parts[index]
+        search = WORDS_PER_GATE * len(part.gates) + len(part.terms) + EXTRA_WORDS * (part.wires > SMALL_WIRES)
+        if self._strategy == "contraction":
+            return search + EXTRA_WORDS
+        return min(search, 3 * group_cycles(part, operations, self._precision, False) / LINE_CYCLES)
+
+    def _contract(self, index: int) -> Blueprint | None:
+        part, operations = self._parts[index]
+        if self._strategy not in (None, "contraction") and part.wires:
+            return None
+        blueprint = plan_contraction(part, operations, self._precision, self._word_limit(index))
+        if blueprint is None or self._strategy or not part.wires:
+            return blueprint
+        return (
+            blueprint if blueprint.cycles < group_cycles(part, operations, self._precision, False) else None
+        )
+
+    def _simulate(self, index: int, rows: int) -> Blueprint:
+        part, operations = self._parts[index]
+        precision = self._precision
+        single_row = fits_single_row(part, operations, precision)
+        if self._strategy == "rows_in_lanes":
+            single_row = False
+        elif single_row and self._strategy != "amplitudes_in_lanes":
+            by_groups = -(-rows // precision.lanes) * group_cycles(part, operations, precision, False)
+            single_row = part.wires > MAX_WIRES_IN_GROUPS or (
+                rows * group_cycles(part, operations, precision, True) < by_groups
+            )
+        if (index, single_row) not in self._states:
+            numbers = (1 if single_row else precision.lanes) * (
+                1 if is_real(part, operations) else 2
+            ) << part.wires
+            require_memory(
+                2 * numbers * precision.bits // 8,
+                f"A state of {part.wires} entangled wires, with its gradient,",
+            )
+            self._states[index, single_row] = plan_state_vector(part, operations, precision, single_row)
+        return self._states[index, single_row]

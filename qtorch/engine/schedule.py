@@ -1,0 +1,57 @@
+"""Cut a circuit into stages, each on few enough wires that its tiles stay in the cache."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from qtorch.circuit.fusion import Fused, Operation, Relabel, wires_of
+from qtorch.circuit.program import Unitary
+
+LOOKAHEAD = 2000
+"""Operations searched for each stage. It keeps planning linear in the depth."""
+MAX_OPERATIONS = 400
+"""Operations in one stage. It bounds the gate matrices that compete with the tile for the cache."""
+
+
+class Pending(NamedTuple):
+    """An operation with two bit sets: all its wires, and those that must lie inside the tile."""
+
+    operation: Operation
+    wires: int
+    inside: int
+
+
+class Pass(NamedTuple):
+    """The operations of one stage, the wires they need inside the tile, and those left for later."""
+
+    operations: list[Operation]
+    wires: int
+    later: list[Pending]
+
+
+def passes(operations: list[Operation], wires: int, tile_wires: int) -> Iterator[Pass]:
+    """Stages that together do every operation, in an order that gives the same result."""
+    pending = []
+    for operation in operations:
+        touched = sum(1 << wire for wire in wires_of(operation))
+        pending.append(
+            Pending(operation, touched, 1 << operation.wire if isinstance(operation, Fused) else touched)
+        )
+    while pending:
+        taken, chosen, skipped, searched = [], 0, [], 0
+        blocked, has_signs = 0, False
+        for item in pending[:LOOKAHEAD]:
+            searched += 1
+            fits = (chosen | item.inside).bit_count() <= tile_wires
+            # A dense gate takes no account of a frame's signs, so it waits for them to be settled.
+            if item.wires & blocked or not fits or (has_signs and isinstance(item.operation, Unitary)):
+                blocked |= item.wires
+                skipped.append(item)
+            else:
+                chosen |= item.inside
+                has_signs |= isinstance(item.operation, Relabel) and item.operation.name == "Z"
+                taken.append(item.operation)
+            reachable = chosen if chosen.bit_count() == tile_wires else (1 << wires) - 1
+            if not reachable & ~blocked or len(taken) == MAX_OPERATIONS:
+                break
+        pending = skipped + pending[searched:]
+        yield Pass(taken, chosen, pending)

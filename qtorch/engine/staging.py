@@ -1,0 +1,102 @@
+"""Turn scheduled operations into the tables of `Stage`, following each wire's place in the state."""
+
+from collections.abc import Callable
+
+from qtorch.circuit.fusion import Fused, Operation, Relabel
+from qtorch.circuit.lightcone import bits
+from qtorch.circuit.program import Unitary
+from qtorch.engine.blueprint import Precision
+from qtorch.engine.frame import Frame, counting_steps, subset_xors
+from qtorch.engine.kernels.gates import Sweep
+from qtorch.engine.kernels.stages import Exchange, Stage
+from qtorch.engine.schedule import LOOKAHEAD, Pass
+
+
+class Stager:
+    """Builds stages in time order.
+
+    ``position[wire]`` is the wire's bit in an amplitude's index; the lowest ``lane_wires`` bits are lanes.
+    A wire is *open* once it may differ from 0. Amplitudes with a 1 on any other wire are zero and are skipped,
+    so a first layer of one-wire gates costs as little as writing down a product state.
+    """
+
+    def __init__(
+        self, wires: int, prepared: tuple[int, ...], lane_wires: int, tile_wires: int, precision: Precision
+    ) -> None:
+        order = [*reversed(prepared), *(wire for wire in range(wires) if wire not in prepared)]
+        self.position = {wire: index for index, wire in enumerate(order)}
+        self._open = set(prepared)
+        self._lane_wires, self._tile_wires, self._precision = lane_wires, tile_wires, precision
+
+    def stage(self, todo: Pass, describe: Callable[[Fused | Unitary], Sweep]) -> Stage:
+        """The next stage. ``describe`` gives a sweep with a gate's form and entries filled in."""
+        inside, exchanges = self._choose_tile(todo)
+        outside = [wire for wire in self._open if wire not in inside and self._stride(wire)]
+        bit = {wire: index for index, wire in enumerate(inside)}
+        frame, sweeps = Frame(len(inside)), []
+        for operation in todo.operations:
+            if isinstance(operation, Relabel):
+                control = None if operation.control is None else bit[operation.control]
+                frame.relabel(Relabel(operation.name, bit[operation.wire], control))
+            else:
+                sweeps += self._sweeps(operation, describe(operation), frame, bit)
+            self._open.update(self._opened_by(operation))
+        sources, signs = frame.settle()
+        steps = counting_steps(sorted(map(self._stride, outside)))
+        places = subset_xors(map(self._stride, inside))
+        return Stage(
+            1 << len(outside), steps, places, exchanges, sweeps, sources, signs.astype(self._precision.dtype)
+        )
+
+    def _stride(self, wire: int) -> int:
+        """The distance in packs that a wire spans; 0 for a wire in the lanes."""
+        return 1 << self.position[wire] >> self._lane_wires
+
+    def _choose_tile(self, todo: Pass) -> tuple[list[int], list[Exchange]]:
+        """The tile's wires by ascending stride. Needed ones leave the lanes for those needed latest."""
+        needed = list(bits(todo.wires))
+        spare = [wire for wire in self.position if wire not in needed and self._stride(wire)]
+        next_use: dict[int, int] = {}
+        for time, item in enumerate(todo.later[:LOOKAHEAD] if self._lane_wires else ()):
+            for wire in bits(item.inside):
+                next_use.setdefault(wire, time)
+            if len(next_use) == len(self.position):
+                break
+        spare.sort(key=lambda wire: (next_use.get(wire, LOOKAHEAD), -self.position[wire]))
+        lane_bits = {}
+        for wire in [wire for wire in needed if not self._stride(wire)]:
+            other, lane_bits[wire] = spare.pop(), 1 << self.position[wire]
+            self.position[wire], self.position[other] = self.position[other], self.position[wire]
+        filling = sorted((wire for wire in spare if wire in self._open), key=self._stride)
+        inside = sorted(needed + filling[: self._tile_wires - len(needed)], key=self._stride)
+        return inside, [Exchange(1 << inside.index(wire), lane_bit) for wire, lane_bit in lane_bits.items()]
+
+    def _sweeps(self, gate: Fused | Unitary, sweep: Sweep, frame: Frame, bit: dict[int, int]) -> list[Sweep]:
+        targets, controls = (
+            ((gate.wire,), dict(gate.controls)) if isinstance(gate, Fused) else (gate.wires, {})
+        )
+        free = [
+            bit[wire] for wire in bit if wire in self._open and wire not in targets and wire not in controls
+        ]
+        near = tuple((bit[wire], value) for wire, value in controls.items() if wire in bit)
+        # A sweep's masks always leave room for the lanes, also when those hold rows.
+        shift = self._precision.lane_bits - self._lane_wires
+        far = [(self.position[wire] + shift, value) for wire, value in controls.items() if wire not in bit]
+        flips = [frame.flips[bit[wire]] for wire in reversed(targets)]
+        shape = {
+            "flip": flips[0],
+            "mask": sum(1 << position for position, _ in far),
+            "bits": sum(value << position for position, value in far),
+            "offsets": () if isinstance(gate, Fused) else subset_xors(flips),
+        }
+        return [
+            sweep._replace(**shape, **walk._asdict()) for walk in frame.walks(bit[targets[0]], near, free)
+        ]
+
+    def _opened_by(self, operation: Operation) -> tuple[int, ...]:
+        if isinstance(operation, Unitary):
+            return operation.wires
+        if isinstance(operation, Fused):
+            return (operation.wire,)
+        moves = operation.name == "X" and (operation.control is None or operation.control in self._open)
+        return (operation.wire,) if moves else ()

@@ -1,0 +1,172 @@
+"""Plan a state-vector simulation."""
+
+from qtorch.circuit.fusion import FLIP, Fused, Operation, Y, is_real
+from qtorch.circuit.program import Marginal, Program, Term, Unitary
+from qtorch.engine.blueprint import Blueprint, Precision
+from qtorch.engine.frame import counting_steps
+from qtorch.engine.kernels import prepare
+from qtorch.engine.kernels import statevector as kernel
+from qtorch.engine.kernels.feed import ZERO
+from qtorch.engine.kernels.gates import DENSE, GENERAL, REAL_MATRIX, VARYING_DENSE, Sweep
+from qtorch.engine.kernels.matrices import Matrix, Step
+from qtorch.engine.kernels.measure import Outcomes, Pauli
+from qtorch.engine.kernels.simd import PACK_BYTES
+from qtorch.engine.kernels.statevector import Action, StatePlan
+from qtorch.engine.schedule import passes
+from qtorch.engine.slots import Slots
+from qtorch.engine.staging import Stager
+
+TILE_BYTES = 32 * 1024
+"""A tile and its adjoint: about the first-level cache."""
+CACHED_STATE_BYTES = 512 * 1024
+"""A state and its adjoint: about the second-level cache."""
+GATE_CYCLES = 150
+"""The cost of a gate, forward and backward, apart from its amplitudes."""
+
+
+def _widest(operations: list[Operation]) -> int:
+    return max([2, *(len(each.wires) for each in operations if isinstance(each, Unitary))])
+
+
+def fits_single_row(program: Program, operations: list[Operation], precision: Precision) -> bool:
+    """Whether enough wires remain for every gate when some of them lie in the lanes."""
+    return program.wires - precision.lane_bits >= _widest(operations)
+
+
+def group_cycles(
+    program: Program, operations: list[Operation], precision: Precision, single_row: bool
+) -> float:
+    """Estimate a forward and a backward pass over one group of rows."""
+    real = is_real(program, operations)
+    packs = 2.0 ** min(program.wires - precision.lane_bits * single_row, 200)
+    gates = [2.0 ** -len(each.controls) for each in operations if isinstance(each, Fused)]
+    gates += [2.0 ** len(each.wires) for each in operations if isinstance(each, Unitary)]
+    per_pack = (4 if real else 15) * (sum(gates) + 1) + 4 * len(program.terms) + 8 * len(program.marginals)
+    spills = 2 * packs * PACK_BYTES * (1 if real else 2) > CACHED_STATE_BYTES
+    return packs * per_pack * (1.3 if single_row else 1) * (1.5 if spills else 1) + GATE_CYCLES * (
+        len(gates) + 2
+    )
+
+
+def plan_state_vector(
+    program: Program, operations: list[Operation], precision: Precision, single_row: bool
+) -> Blueprint:
+    """Plan a program's fused operations, with a row in each lane or a single row across the lanes."""
+    is_complex, lane_wires = not is_real(program, operations), precision.lane_bits * single_row
+    fused = list(dict.fromkeys(each.factors for each in operations if isinstance(each, Fused)))
+    columns = [term.column for term in program.terms]
+    for marginal in () if single_row else program.marginals:
+        columns += range(marginal.column, marginal.column + marginal.width)
+    slots = Slots(
+        program.operands,
+        (factor.angle.times(0.5) for factors in fused for factor in factors if factor.kind != FLIP),
+        columns,
+        rows_in_lanes=not single_row,
+        whole=[
+            part
+            for each in operations
+            if isinstance(each, Unitary)
+            for part in each.matrix
+            if part is not None
+        ],
+    )
+
+    # Gates with the same factors share one matrix, and their torques add up.
+    places = {factors: 4 * index for index, factors in enumerate(fused)}
+    matrices: dict[bool, list[Matrix]] = {False: [], True: []}
+    for factors, place in places.items():
+        steps = [
+            Step(kind, ZERO if kind == FLIP else slots.of_angle(angle.times(0.5))) for kind, angle in factors
+        ]
+        matrices[any(slots.is_per_row(angle.operand) for _, angle in factors)].append(Matrix(place, steps))
+
+    def describe(gate: Fused | Unitary) -> Sweep:
+        if isinstance(gate, Fused):
+            real = all(factor.kind in (Y, FLIP) for factor in gate.factors)
+            return Sweep(REAL_MATRIX if real else GENERAL, places[gate.factors])
+        real_slot, imaginary_slot = map(slots.of_operand, gate.matrix)
+        return Sweep(VARYING_DENSE if gate.varies else DENSE, real_slot, imaginary=imaginary_slot)
+
+    cached_wires = (TILE_BYTES // (2 * PACK_BYTES << is_complex)).bit_length() - 1
+    tile_wires = min(program.wires - lane_wires, max(cached_wires, _widest(operations)))
+    prepared = program.preparation.wires if program.preparation else ()
+    stager = Stager(program.wires, prepared, lane_wires, tile_wires, precision)
+    stages = [stager.stage(todo, describe) for todo in passes(operations, program.wires, tile_wires)]
+
+    plan = StatePlan(
+        actions=(),
+        shared=slots.shared,
+        per_row=slots.per_row,
+        output=slots.output,
+        shared_gates=matrices[False],
+        per_row_gates=matrices[True],
+        start=_start(program, lane_wires, slots.reserve(1)),
+        stages=stages,
+        paulis=[_pauli(term, stager.position, lane_wires, slots) for term in program.terms],
+        marginals=[_outcomes(marginal, stager.position, single_row, slots) for marginal in program.marginals],
+        packs=1 << program.wires - lane_wires,
+        single_row=int(single_row),
+    )
+    gates = sum(isinstance(each, Fused | Unitary) for each in operations)
+    return Blueprint(
+        f"{'complex' if is_complex else 'real'} state vector on {program.wires} wires, "
+        f"{'amplitudes' if single_row else 'rows'} in the SIMD lanes: "
+        f"{len(program.gates)} gates fused into {gates}, in {len(stages)} pass(es) over the state",
+        *(plan._replace(actions=actions) for actions in _routes(plan)),
+        group_rows=1 if single_row else precision.lanes,
+        cycles=group_cycles(program, operations, precision, single_row),
+        slots=slots.count,
+        is_complex=is_complex,
+        entries=4 * len(fused),
+        tile=1 << tile_wires,
+        column=1 << _widest(operations),
+        packs=plan.packs,
+    )
+
+
+def _routes(plan: StatePlan) -> tuple[list[Action], list[Action], list[Action]]:
+    """The actions of `Blueprint.forward`, ``backward`` and ``resume``."""
+
+    def each(kind: int, items: range) -> list[Action]:
+        return [Action(kind, item) for item in items]
+
+    stages, marginals, take = range(len(plan.stages)), range(len(plan.marginals)), [Action(kernel.TAKE)]
+    evolve = [Action(kernel.CLEAR), Action(kernel.START), *each(kernel.APPLY, stages)]
+    measure = [Action(kernel.MEASURE), *each(kernel.COUNT, marginals), Action(kernel.REPORT)]
+    reverse = [Action(kernel.SEED), *each(kernel.SEED_COUNT, marginals), *each(kernel.UNDO, stages[::-1])]
+    reverse += [Action(kernel.GIVE_START), Action(kernel.GIVE)]
+    return take + evolve + measure, take + evolve + reverse, take + reverse
+
+
+def _start(program: Program, lane_wires: int, slot: int) -> prepare.Start:
+    if program.preparation is None:
+        return prepare.Start((), 0, 0, prepare.KEEP, slot)
+    tensors = [part for part in program.preparation.amplitudes if part is not None]
+    length = program.operands[tensors[0]].size
+    norm = {"keep": prepare.KEEP, "check": prepare.CHECK, "divide": prepare.DIVIDE}[program.preparation.norm]
+    return prepare.Start(tensors, length, -(-length >> lane_wires), norm, slot)
+
+
+def _pauli(term: Term, position: dict[int, int], lane_wires: int, slots: Slots) -> Pauli:
+    flip = sum(1 << position[wire] for wire, letter in term.word if letter != "Z")
+    signs = sum(1 << position[wire] for wire, letter in term.word if letter != "X")
+    ys, lanes = (flip & signs).bit_count(), (1 << lane_wires) - 1
+    coefficient = -term.coefficient if ys % 4 in (1, 2) else term.coefficient  # The sign of (-i) ** ys.
+    slot = slots.of_column(term.column)
+    return Pauli(
+        slot, coefficient, ys % 2, flip >> lane_wires, signs >> lane_wires, flip & lanes, signs & lanes
+    )
+
+
+def _outcomes(marginal: Marginal, position: dict[int, int], single_row: bool, slots: Slots) -> Outcomes:
+    read = [1 << position[wire] for wire in reversed(marginal.wires)]
+    rest = sorted(1 << position[wire] for wire in position if wire not in marginal.wires)
+    place = marginal.column if single_row else slots.of_column(marginal.column)
+    return Outcomes(
+        place,
+        int(marginal.amplitudes),
+        1 << len(read),
+        counting_steps(read),
+        1 << len(rest),
+        counting_steps(rest),
+    )

@@ -1,0 +1,78 @@
+"""Run a compiled kernel on several workers.
+
+Numba's OpenMP layer shares torch's pool of threads, so the two never compete for cores. Workers are numbered,
+and their results are added in that order: a run that must stay on one thread gives the same numbers.
+"""
+
+import ctypes
+import os
+import threading
+from functools import cache
+from typing import Any
+
+import numba
+import torch
+
+from qtorch.engine.compiler import cached
+from qtorch.engine.kernels.primitive import call_address
+
+MIN_CYCLES_PER_WORKER = 30_000
+"""Less work than this does not pay for waking a thread."""
+
+_CFunction = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 5)
+_pool = threading.Lock()
+_local = threading.local()
+
+# OpenMP threads do not survive a fork. Holding the lock for good keeps the child on its own thread.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _pool.acquire(blocking=False))
+
+
+def _in_parallel(kernel: int, plan: int, call: int, workers: int, task: int, group: int) -> int:
+    faults = 0
+    for worker in numba.prange(workers):
+        faults = max(faults, call_address(kernel, plan, call, worker, task, group))
+    return faults
+
+
+@cache
+def _launcher() -> Any:
+    threads = torch.get_num_threads()
+    signature = numba.int64(*[numba.int64] * 6)
+    launcher = cached(numba.njit, _in_parallel, "pool", signature, parallel=True, nogil=True)
+    numba.get_num_threads()
+    torch.set_num_threads(threads)  # Starting Numba's pool resets the OpenMP thread count that torch reads.
+    return launcher
+
+
+def worker_count(cycles: float) -> int:
+    """How many workers should share this much work."""
+    return max(1, min(torch.get_num_threads(), int(cycles // MIN_CYCLES_PER_WORKER)))
+
+
+class Kernel:
+    """A compiled kernel, bound to the address of its plan."""
+
+    def __init__(self, compiled: Any, plan: int) -> None:
+        self._address, self._function, self._plan = compiled.address, _CFunction(compiled.address), plan
+
+    def in_turn(self, call: int, workers: int, task: int, group: int = 0) -> int:
+        """Do a task for each worker, one after the other. Returns the faults."""
+        faults = 0
+        for worker in range(workers):
+            faults |= self._function(self._plan, call, worker, task, group)
+        return faults
+
+    def at_once(self, call: int, workers: int, task: int, group: int = 0) -> int:
+        """Do a task for all workers in parallel, unless another thread is using the pool."""
+        if workers == 1 or not _pool.acquire(blocking=False):
+            return self.in_turn(call, workers, task, group)
+        try:
+            launcher = _launcher()
+            # A team of another size than torch's would make OpenMP restart its threads each time.
+            if getattr(_local, "threads", None) != (threads := torch.get_num_threads()):
+                numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+                _local.threads = threads
+            return launcher(self._address, self._plan, call, workers, task, group)
+        finally:
+            _pool.release()

@@ -1,0 +1,222 @@
+"""`QuantumLayer`: a PennyLane circuit as a compiled torch module."""
+
+import copy
+import inspect
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import cloudpickle
+import pennylane as qml
+import torch
+from torch import Tensor
+
+from qtorch import backends
+from qtorch.backends.native import NativeBackend, NativeCircuit
+from qtorch.backends.pennylane import PennyLaneBackend, PennyLaneCircuit, special_request
+from qtorch.circuit.guards import Guard
+from qtorch.circuit.prologue import cast
+from qtorch.circuit.symbols import UntraceableError
+from qtorch.circuit.trace import PENNYLANE_LOCK, trace
+
+InitMethod = Callable[[Tensor], Tensor] | Mapping[str, Callable[[Tensor], Tensor] | Tensor] | None
+
+
+class Compiled(NamedTuple):
+    """A circuit that is valid while its guard holds and the QNode's settings are the same objects."""
+
+    circuit: NativeCircuit | PennyLaneCircuit
+    guard: Guard
+    settings: tuple
+
+
+class QuantumLayer(torch.nn.Module):
+    """A drop-in for ``qml.qnn.TorchLayer`` that compiles its circuit once and runs whole batches in one kernel.
+
+    Inputs have the shape ``(*batch, features)``, and each row is its own sample. The output has the shape
+    ``(*batch, *shape)`` for one measurement and ``(*batch, outputs)`` for a list of them. A tuple of n
+    measurements gives ``(n, *batch, outputs)``, as in TorchLayer.
+
+    Args:
+        qnode: A QNode or a bare quantum function, with an argument ``inputs`` and one for each weight.
+        weight_shapes: The shape of each weight, by argument name.
+        init_method: A ``torch.nn.init`` function, or for each weight such a function or a tensor. By default
+            angles are uniform in [0, 2π) radians.
+        backend: ``"native"``, a PennyLane device's name, or a backend object. By default a QNode on an ordinary
+            simulator runs natively. Shots, transforms and other devices are honoured through PennyLane.
+    """
+
+    _input_arg = "inputs"
+
+    def __init__(
+        self,
+        qnode: Callable[..., Any],
+        weight_shapes: Mapping[str, int | Iterable[int]],
+        init_method: InitMethod = None,
+        backend: str | backends.Backend | None = None,
+    ) -> None:
+        super().__init__()
+        self.input_arg = self._input_arg
+        self.qnode = qnode if isinstance(qnode, qml.QNode) else qml.QNode(qnode, qml.device("default.qubit"))
+        if self.qnode.interface not in ("auto", "torch"):
+            raise ValueError(f"Invalid interface '{self.qnode.interface}' for QuantumLayer")
+        _check_signature(self.qnode.func, self.input_arg, set(weight_shapes))
+        self.backend = backends.named(backend) if isinstance(backend, str) else backend
+        if isinstance(self.backend, PennyLaneBackend):
+            self.backend.adapt(self.qnode)
+
+        self._names = tuple(weight_shapes)
+        for name, size in weight_shapes.items():
+            shape = tuple(size) if isinstance(size, Iterable) else () if size == 1 else (size,)
+            self.register_parameter(name, torch.nn.Parameter(_initial(name, shape, init_method)))
+        self._compiled: dict[tuple, Compiled] = {}
+        self._latest: tuple[torch.Size, torch.dtype] | None = None
+
+    @staticmethod
+    def set_input_argument(input_name: str = "inputs") -> None:
+        """Name the argument that receives the inputs, for layers made from now on."""
+        QuantumLayer._input_arg = input_name
+
+    @property
+    def qnode_weights(self) -> dict[str, Tensor]:
+        """The weights, by argument name."""
+        return {name: getattr(self, name) for name in self._names}
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """Run the circuit on inputs of shape ``(*batch, features)``."""
+        circuit, tensors, dtype = self._prepare(inputs)
+        output = circuit(tensors[0], tensors[1:])
+        return (
+            output
+            if output.dtype == dtype
+            else output.to(dtype.to_complex() if output.is_complex() else dtype)
+        )
+
+    def explain(self, inputs: Tensor | None = None) -> str:
+        """How the layer runs these inputs, or the latest ones, and why."""
+        if inputs is None and self._latest is None:
+            return "Not compiled yet: call the layer, or pass example inputs to explain()."
+        inputs = self._example(inputs)
+        return "\n".join(self._prepare(inputs)[0].explain(max(1, inputs.shape[:-1].numel())))
+
+    def draw(self, inputs: Tensor | None = None, **options: Any) -> str:
+        """The circuit for one row as text. The options are those of ``qml.draw``."""
+        return self._on_one_row(qml.draw(self.qnode, **{"level": "device", **options}), inputs)
+
+    def draw_mpl(self, inputs: Tensor | None = None, **options: Any) -> tuple[Any, Any]:
+        """The circuit for one row as a matplotlib figure and axes. The options are those of ``qml.draw_mpl``."""
+        return self._on_one_row(qml.draw_mpl(self.qnode, **{"level": "device", **options}), inputs)
+
+    def to_openqasm(self, inputs: Tensor, **options: Any) -> str:
+        """The circuit for one row, with the current weights. The options are those of ``qml.to_openqasm``."""
+        return self._on_one_row(qml.to_openqasm(self.qnode, **options), inputs)
+
+    def extra_repr(self) -> str:
+        return f"func={getattr(self.qnode.func, '__name__', type(self.qnode.func).__name__)}"
+
+    def _example(self, inputs: Tensor | None) -> Tensor:
+        if inputs is not None:
+            return inputs
+        if self._latest is None:
+            raise ValueError(
+                "Pass example inputs, or call the layer first: the circuit depends on their width."
+            )
+        shape, dtype = self._latest
+        return torch.eye(1, shape[-1] if shape else 1, dtype=dtype)[0].expand(shape)
+
+    def _on_one_row(self, function: Callable[..., Any], inputs: Tensor | None) -> Any:
+        row = self._example(inputs).detach().cpu()
+        row = row.reshape(-1, row.shape[-1])[0] if row.ndim > 1 else row
+        weights = {name: weight.detach().cpu() for name, weight in self.qnode_weights.items()}
+        with PENNYLANE_LOCK:
+            try:
+                return function(**{self.input_arg: row}, **weights)
+            except IndexError:
+                return function(**{self.input_arg: row[None]}, **weights)
+
+    def _prepare(self, inputs: Tensor) -> tuple[NativeCircuit | PennyLaneCircuit, list[Tensor], torch.dtype]:
+        """The circuit, its inputs and weights in the working precision, and the precision of the result."""
+        if not isinstance(inputs, Tensor):
+            raise TypeError(f"QuantumLayer takes a torch.Tensor, not {type(inputs).__name__}.")
+        parameters = self._parameters
+        weights = [parameters[name] if name in parameters else getattr(self, name) for name in self._names]
+        result = dtype = inputs.dtype
+        tensors = [inputs, *weights]
+        if dtype not in (torch.float32, torch.float64) or any(weight.dtype != dtype for weight in weights):
+            dtype, result = _precisions(inputs, weights)
+            tensors = [cast(each, dtype.to_complex() if each.is_complex() else dtype) for each in tensors]
+        device = inputs.device
+        if any(weight.device != device for weight in weights):
+            tensors = [each.to(device) for each in tensors]
+
+        qnode = self.qnode
+        key = (inputs.shape[-1:], tensors[0].dtype, device, *(weight.shape for weight in weights))
+        settings = (qnode, qnode.func, qnode.device, qnode.shots, len(qnode.compile_pipeline), self.backend)
+        compiled = self._compiled.get(key)
+        if compiled is None or compiled.settings != settings or not compiled.guard.holds():
+            compiled = self._compiled[key] = self._compile(tensors, dtype, settings)
+        self.__dict__["_latest"] = inputs.shape, inputs.dtype
+        return compiled.circuit, tensors, result
+
+    def _compile(self, tensors: list[Tensor], dtype: torch.dtype, settings: tuple) -> Compiled:
+        qnode, backend, inputs = self.qnode, self.backend, tensors[0]
+        guard = Guard(qnode.func)
+        if isinstance(backend, PennyLaneBackend):
+            qnode, reason = backend.adapt(qnode), "that backend was chosen"
+        else:
+            reason = special_request(qnode, any_device=backend is not None) or guard.problem or ""
+        if not reason:
+            row = torch.empty(inputs.shape[-1:], dtype=inputs.dtype, device=inputs.device)
+            weights = dict(zip(self._names, tensors[1:], strict=True))
+            try:
+                traced = trace(qnode.func, self.input_arg, row, weights, dtype, qnode.device.wires)
+                return Compiled(
+                    NativeCircuit(traced, backend or NativeBackend(), dtype, inputs.device), guard, settings
+                )
+            except UntraceableError as error:
+                reason = str(error)
+        return Compiled(
+            PennyLaneCircuit(qnode, self.input_arg, self._names, reason, guard.generators), guard, settings
+        )
+
+
+def _precisions(inputs: Tensor, weights: list[Tensor]) -> tuple[torch.dtype, torch.dtype]:
+    """The dtype to compute in, and that of the result: the inputs' own, unless they are not precise floats."""
+    double = any(each.dtype in (torch.float64, torch.complex128) for each in (inputs, *weights))
+    working = torch.float64 if double else torch.float32
+    reduced = inputs.dtype.itemsize < 4 and torch.is_autocast_enabled(inputs.device.type)
+    follows_inputs = (inputs.is_floating_point() or inputs.is_complex()) and not reduced
+    return working, inputs.dtype.to_real() if follows_inputs else working
+
+
+def _check_signature(function: Callable[..., Any], input_name: str, weights: set[str]) -> None:
+    parameters = inspect.signature(function).parameters
+    kinds = {parameter.kind for parameter in parameters.values()}
+    if input_name not in parameters:
+        raise TypeError(f"The quantum function needs an argument named {input_name!r} for the inputs.")
+    if input_name in weights:
+        raise ValueError(f"{input_name!r} receives the inputs, so it must not be in weight_shapes.")
+    if inspect.Parameter.VAR_POSITIONAL in kinds:
+        raise TypeError("The quantum function must not take *args.")
+    required = {
+        name
+        for name, each in parameters.items()
+        if each.default is each.empty and each.kind != each.VAR_KEYWORD
+    }
+    if missing := required - weights - {input_name}:
+        raise ValueError(f"weight_shapes must give a shape for every weight, and lacks {sorted(missing)}.")
+    if inspect.Parameter.VAR_KEYWORD not in kinds and (unknown := weights - set(parameters)):
+        raise ValueError(f"weight_shapes names {sorted(unknown)}, which the quantum function does not take.")
+
+
+def _initial(name: str, shape: tuple[int, ...], init_method: InitMethod) -> Tensor:
+    """Draws the same random numbers as TorchLayer does, so that a seed gives the same weights."""
+    method = init_method[name] if isinstance(init_method, Mapping) else init_method
+    if isinstance(method, Tensor):
+        if method.shape != shape:
+            raise ValueError(
+                f"The tensor given for {name!r} has the shape {tuple(method.shape)}, not {shape}."
+            )
+        return method
+    empty = torch.empty(shape or 1)
+    return (torch.nn.init.uniform_(empty, b=2 * math.pi) if method is None else method(empty)).reshape(shape)

@@ -1,0 +1,60 @@
+"""PennyLane's ``default.qubit`` in float64, one row at a time: the reference for every layer test."""
+
+import pennylane as qml
+import torch
+
+from qtorch import QuantumLayer
+
+
+def reference(function, inputs, weights, device=None):
+    """``(rows, outputs)``, flattened and joined."""
+    qnode = qml.QNode(
+        function, device or qml.device("default.qubit"), interface="torch", diff_method="backprop"
+    )
+    rows = []
+    for row in inputs:
+        returned = qnode(row, **weights)
+        results = returned if isinstance(returned, list | tuple) else [returned]
+        rows.append(torch.cat([torch.as_tensor(result).flatten() for result in results]))
+    return torch.stack(rows)
+
+
+def gradients(output, tensors):
+    """The gradients of a fixed random combination of the outputs; zeros where there is no dependence."""
+    parts = torch.view_as_real(output.to(torch.complex128)).flatten()
+    mix = torch.randn(len(parts), dtype=torch.float64, generator=torch.Generator().manual_seed(1))
+    if not output.requires_grad:
+        return [torch.zeros_like(tensor) for tensor in tensors]
+    return torch.autograd.grad(parts @ mix, tensors, allow_unused=True, materialize_grads=True)
+
+
+def assert_matches(function, shapes, inputs, *, backend=None, dtype=torch.float64, device=None, native=True):
+    """Compare a layer's values and gradients with the reference, and return the layer."""
+    torch.manual_seed(0)
+    circuit = function if device is None else qml.QNode(function, device)
+    layer = QuantumLayer(circuit, shapes, backend=backend).to(dtype)
+    ours_in = inputs.detach().to(dtype.to_complex() if inputs.is_complex() else dtype).requires_grad_()
+    theirs_in = (
+        ours_in.detach().to(torch.complex128 if inputs.is_complex() else torch.float64).requires_grad_()
+    )
+    weights = {name: each.detach().double().requires_grad_() for name, each in layer.qnode_weights.items()}
+
+    assert ("PennyLane" not in layer.explain(ours_in)) == native, layer.explain(ours_in)
+    ours = layer(ours_in).reshape(len(inputs), -1)
+    theirs = reference(function, theirs_in, weights, device)
+    tolerance = {
+        "atol": 1e-9 if dtype == torch.float64 else 2e-4,
+        "rtol": 1e-9 if dtype == torch.float64 else 1e-4,
+    }
+    torch.testing.assert_close(ours, theirs, check_dtype=False, **tolerance)
+    torch.testing.assert_close(
+        gradients(ours, [ours_in, *layer.qnode_weights.values()]),
+        gradients(theirs, [theirs_in, *weights.values()]),
+        check_dtype=False,
+        **tolerance,
+    )
+    return layer
+
+
+def random_rows(rows, features, seed=0):
+    return torch.randn(rows, features, dtype=torch.float64, generator=torch.Generator().manual_seed(seed))

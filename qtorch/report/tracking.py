@@ -67,7 +67,9 @@ def event_display(graph: HitGraph, predictions: np.ndarray) -> Figure:
         edges = graph.edges.T[(graph.labels == label) & (predictions == prediction)]
         entry = f"{name} ({len(edges):,})"
         for axes, points in views.items():
-            axes.add_collection(LineCollection(list(points[edges]), colors=colour, linewidths=width, label=entry))
+            axes.add_collection(
+                LineCollection(list(points[edges]), colors=colour, linewidths=width, label=entry)
+            )
             axes.autoscale_view()
     across.set(xlabel="x (mm)", ylabel="y (mm)", aspect="equal")
     across.locator_params(nbins=5)

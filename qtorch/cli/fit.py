@@ -1,6 +1,7 @@
 """Running Lightning's trainer on any model and data module."""
 
 import logging
+import math
 import time
 import warnings
 from typing import Any, NamedTuple
@@ -38,6 +39,11 @@ def fit(model: LightningModule, data: LightningDataModule, trainer_config: dict[
         (validation,) = trainer.validate(model, datamodule=data, verbose=False)
     except MisconfigurationException as error:
         raise ValueError(str(error)) from error
+    except ValueError as error:
+        # QuantumLayer refuses NaN before it reaches the loss. The data is finite, so training made it.
+        if "NaN" in str(error) and trainer.global_step > 0:
+            guard.check_final(trainer, math.nan)
+        raise
     except SIGTERMException:
         raise KeyboardInterrupt from None  # Lightning would exit with status 0.
     guard.check_final(trainer, validation["val/loss"])

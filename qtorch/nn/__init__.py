@@ -1,13 +1,14 @@
-"""Quantum layers, the networks built from them, and their classical twins.
+"""Quantum layers, the networks built from them, and their classical twins."""
 
-PennyLane imports matplotlib, so these modules import it only when they apply a gate.
-"""
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-from qtorch.nn.ansatz import MPS, TTN, Ansatz, PairwiseAnsatz
-from qtorch.nn.blocks import ClassicalBlock, QuantumBlock, parallel_circuits
-from qtorch.nn.embedding import AngleEmbedding
-from qtorch.nn.graph import Graph, SegmentGNN
-from qtorch.nn.layer import QuantumLayer
+if TYPE_CHECKING:
+    from qtorch.nn.ansatz import MPS, TTN, Ansatz, PairwiseAnsatz
+    from qtorch.nn.blocks import ClassicalBlock, QuantumBlock, parallel_circuits
+    from qtorch.nn.embedding import AngleEmbedding
+    from qtorch.nn.graph import Graph, SegmentGNN
+    from qtorch.nn.layer import QuantumLayer
 
 __all__ = [
     "MPS",
@@ -22,3 +23,17 @@ __all__ = [
     "SegmentGNN",
     "parallel_circuits",
 ]
+_MODULES = ("layer", "ansatz", "embedding", "blocks", "graph")
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, because PennyLane takes a second to load and brings matplotlib with it."""
+    if name in __all__:
+        for module in (import_module(f"{__name__}.{each}") for each in _MODULES):
+            if hasattr(module, name):
+                return getattr(module, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

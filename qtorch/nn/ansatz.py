@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import pairwise
 
+import pennylane as qml
 from torch import Tensor
 
 
@@ -37,8 +38,6 @@ class PairwiseAnsatz(Ansatz):
 
     def block(self, weights: Tensor, dropped: int, kept: int) -> None:
         """RY on both wires, then a CNOT onto the kept one. `weights` has shape (weights_per_block,)."""
-        import pennylane as qml
-
         qml.RY(weights[0], dropped)
         qml.RY(weights[1], kept)
         qml.CNOT([dropped, kept])
@@ -47,8 +46,6 @@ class PairwiseAnsatz(Ansatz):
         return self.weights_per_block * len(self.pairs(wires)) + 1
 
     def __call__(self, weights: Tensor, wires: Sequence[int]) -> None:
-        import pennylane as qml
-
         size = self.weights_per_block
         for index, (dropped, kept) in enumerate(self.pairs(wires)):
             self.block(weights[index * size : (index + 1) * size], dropped, kept)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import pennylane as qml
 from torch import Tensor, nn
 
 from qtorch.checks import require_positive
@@ -24,8 +25,6 @@ def parallel_circuits(
     require_positive(wires=wires, circuits=circuits)
 
     def circuit(inputs: Tensor, weights: Tensor) -> list[Any]:
-        import pennylane as qml
-
         if inputs.shape[-1] != circuits * wires:
             raise ValueError(f"The circuits take {circuits * wires} inputs, but got {inputs.shape[-1]}.")
         readout: list[int] = []

@@ -33,6 +33,7 @@ def test_parallel_circuits_match_each_circuit_run_alone(ansatz, axis):
 
     expected = torch.stack([alone(*pair) for pair in zip(inputs.split(4, 1), layer.weights, strict=True)], 1)
     actual = layer(inputs)
+    assert "PennyLane" not in layer.explain()
     torch.testing.assert_close(actual, expected)
     torch.testing.assert_close(
         *(

@@ -21,7 +21,7 @@ def reference(function, inputs, weights, device=None):
 
 def gradients(output, tensors):
     """The gradients of a fixed random combination of the outputs; zeros where there is no dependence."""
-    parts = torch.view_as_real(output.to(torch.complex128)).flatten()
+    parts = torch.view_as_real(output.to(torch.complex128).resolve_conj()).flatten()
     mix = torch.randn(len(parts), dtype=torch.float64, generator=torch.Generator().manual_seed(1))
     if not output.requires_grad:
         return [torch.zeros_like(tensor) for tensor in tensors]

@@ -11,6 +11,7 @@ import functools
 import inspect
 import logging
 import operator
+import re
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -47,8 +48,9 @@ _VALUES = (
     enum.Enum,
     PurePath,
 )
-_VALUES += (np.generic, np.dtype, torch.dtype, torch.device, qml.wires.Wires)
+_VALUES += (type(NotImplemented), np.generic, np.dtype, torch.dtype, torch.device, qml.wires.Wires)
 _FIXED = (qml.devices.Device, logging.Logger)
+_RANDOM_MODULE = re.compile(r"(random|torch\.random|(\w+\.)?numpy\.random)\b")
 _HEAP_TYPE = 1 << 9
 _MISSING = object()
 
@@ -111,7 +113,7 @@ class Guard:
                     function.__builtins__.get(name, _MISSING) if value is _MISSING else value, attributes
                 )
             elif name in cells:
-                self._chain(self._link(_contents, cells[name]), attributes)
+                self._chain(self._link(cell_contents, cells[name]), attributes)
             elif name == first and owner is not _MISSING:
                 self._chain(owner, attributes)
 
@@ -197,7 +199,7 @@ class Guard:
         bound = getattr(value, "__self__", None)
         if bound is not None and not isinstance(bound, ModuleType):
             self._todo.append(bound)
-        elif "random" in _module_name(value).split("."):
+        elif _RANDOM_MODULE.match(_module_name(value)):
             self._give_up("it draws random numbers")
         elif (
             isinstance(value, type)
@@ -212,7 +214,7 @@ class Guard:
         if isinstance(value, FunctionType):
             self._todo += [
                 each
-                for each in map(_contents, value.__closure__ or ())
+                for each in map(cell_contents, value.__closure__ or ())
                 if callable(each) or isinstance(each, list | tuple)
             ]
         self._todo.append(getattr(value, "__wrapped__", None) if inspect.isroutine(value) else None)
@@ -262,7 +264,8 @@ def _chains(code: CodeType) -> Iterator[tuple[str, ...]]:
             yield from _chains(constant)
 
 
-def _contents(cell: CellType) -> Any:
+def cell_contents(cell: CellType) -> Any:
+    """What a closure's cell holds, or a marker if it is still empty."""
     try:
         return cell.cell_contents
     except ValueError:

@@ -54,7 +54,7 @@ class Gather:
         for source, (size, per_row) in zip(self.sources, self._described, strict=True):
             table = _reshape(cast(values[source], self._dtype), (rows, size) if per_row else (size,))
             tables.append(table.expand(rows, size) if self.per_row and not per_row else table)
-        table = tables[0] if len(tables) == 1 else torch.cat(tables, -1)
+        table = tables[0].resolve_conj() if len(tables) == 1 else torch.cat(tables, -1)
         if self._index is not None:
             table = table.index_select(-1, self._index)
         if self._scale is not None:

@@ -20,10 +20,17 @@ def differentiable(
     """`Simulator.forward` with gradients."""
     if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
         return _ComposableValues.apply(simulator, rows, *operands).reshape(shape)
-    operands = [operand.contiguous() for operand in operands]
+    operands = [_plain(operand) for operand in operands]
     if torch.is_grad_enabled() and any(operand.requires_grad for operand in operands):
         return _Values.apply((simulator, rows, shape), *operands)
     return simulator.forward(operands, rows, shape)[0]
+
+
+def _plain(tensor: Tensor) -> Tensor:
+    """The tensor as plain memory: torch may hold a negation, or all zeros, as a flag alone."""
+    if tensor.is_neg() or tensor._is_zerotensor():
+        return (torch.zeros(tensor.shape, dtype=tensor.dtype) + tensor).contiguous()
+    return tensor.contiguous()
 
 
 class _Values(torch.autograd.Function):
@@ -44,8 +51,8 @@ class _Values(torch.autograd.Function):
             return None, *_eager_gradients(ctx.simulator, ctx.rows)(cotangent, *operands)
         if torch.is_grad_enabled() or torch._C._are_functorch_transforms_active():
             return None, *_Gradients.apply(ctx.simulator, ctx.rows, cotangent, *operands)
-        operands = [operand.contiguous() for operand in operands]
-        return None, *ctx.simulator.backward(operands, ctx.rows, cotangent.contiguous(), wanted, ctx.kept)
+        operands = [_plain(operand) for operand in operands]
+        return None, *ctx.simulator.backward(operands, ctx.rows, _plain(cotangent), wanted, ctx.kept)
 
 
 def _eager_values(simulator: Simulator, rows: int) -> Callable[..., Tensor]:
@@ -88,7 +95,7 @@ class _ComposableValues(torch.autograd.Function):
     @staticmethod
     def forward(simulator: Simulator, rows: int, *operands: Tensor) -> Tensor:
         return simulator.forward(
-            [each.contiguous() for each in operands], rows, (rows, simulator.program.columns)
+            [_plain(each) for each in operands], rows, (rows, simulator.program.columns)
         )[0]
 
     @staticmethod
@@ -123,8 +130,8 @@ class _Gradients(torch.autograd.Function):
 
     @staticmethod
     def forward(simulator: Simulator, rows: int, cotangent: Tensor, *operands: Tensor) -> tuple:
-        contiguous = [each.contiguous() for each in operands]
-        return tuple(simulator.backward(contiguous, rows, cotangent.contiguous(), [True] * len(operands), []))
+        contiguous = [_plain(each) for each in operands]
+        return tuple(simulator.backward(contiguous, rows, _plain(cotangent), [True] * len(operands), []))
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Tensor) -> tuple[Tensor | None, ...]:

@@ -97,7 +97,8 @@ class Job:
     def _run(self, route: tuple, tensors: array, rows: int, backward: bool, kept: Buffer | None) -> int:
         plan, kernel = route
         groups = -(-rows // self.blueprint.group_rows)
-        workers = worker_count(groups * self.blueprint.cycles * (0.75 if backward else 0.25))
+        cycles = groups * self.blueprint.cycles * (0.75 if backward else 0.25)
+        workers = worker_count(cycles)
         uneven = groups < 4 * workers and groups % workers != 0
         together = self._state_bytes > PRIVATE_BYTES or (uneven and self._state_bytes >= TEAM_BYTES)
         workers = workers if together else min(workers, groups)
@@ -119,7 +120,7 @@ class Job:
         call = array("q", (*table, states.address, 0, adjoints.address, 0))
         address = call.buffer_info()[0]
 
-        faults = kernel.at_once(address, workers, OPEN if together else RUN)
+        faults = kernel.at_once(address, workers, OPEN if together else RUN, cycles=cycles)
         for group in range(groups if together else 0):
             for task, action in enumerate(plan.actions):
                 launch = kernel.in_turn if action.kind in IN_TURN else kernel.at_once

@@ -1,13 +1,13 @@
 """Plan a state-vector simulation."""
 
-from qtorch.circuit.fusion import FLIP, Fused, Operation, Y, is_real
+from qtorch.circuit.fusion import FLIP, PHASE, Fused, Operation, X, Y, Z, is_real
 from qtorch.circuit.program import Marginal, Program, Term, Unitary
 from qtorch.engine.blueprint import Blueprint, Precision
 from qtorch.engine.frame import counting_steps
 from qtorch.engine.kernels import prepare
 from qtorch.engine.kernels import statevector as kernel
 from qtorch.engine.kernels.feed import ZERO
-from qtorch.engine.kernels.gates import DENSE, GENERAL, REAL_MATRIX, VARYING_DENSE, Sweep
+from qtorch.engine.kernels.gates import ABOUT_X, ABOUT_Y, DENSE, DIAGONAL, GENERAL, VARYING_DENSE, Sweep
 from qtorch.engine.kernels.matrices import Matrix, Step
 from qtorch.engine.kernels.measure import Outcomes, Pauli
 from qtorch.engine.kernels.simd import PACK_BYTES
@@ -18,10 +18,18 @@ from qtorch.engine.staging import Stager
 
 TILE_BYTES = 32 * 1024
 """A tile and its adjoint: about the first-level cache."""
+LARGE_TILE_BYTES, LARGE_STATE_BYTES = 512 * 1024, 4 << 20
+"""For a large state, fewer passes over memory matter more than staying in the first-level cache."""
 CACHED_STATE_BYTES = 512 * 1024
 """A state and its adjoint: about the second-level cache."""
 GATE_CYCLES = 150
 """The cost of a gate, forward and backward, apart from its amplitudes."""
+
+
+def _form(gate: Fused) -> int:
+    kinds = {factor.kind for factor in gate.factors}
+    forms = {ABOUT_Y: {Y, FLIP}, ABOUT_X: {X, FLIP}, DIAGONAL: {PHASE, Z, FLIP}}
+    return next((form for form, allowed in forms.items() if kinds <= allowed), GENERAL)
 
 
 def _widest(operations: list[Operation]) -> int:
@@ -39,7 +47,8 @@ def group_cycles(
     """Estimate a forward and a backward pass over one group of rows."""
     real = is_real(program, operations)
     packs = 2.0 ** min(program.wires - precision.lane_bits * single_row, 200)
-    gates = [2.0 ** -len(each.controls) for each in operations if isinstance(each, Fused)]
+    fused = [each for each in operations if isinstance(each, Fused)]
+    gates = [2.0 ** -len(each.controls) * (1 if real or _form(each) == GENERAL else 0.6) for each in fused]
     gates += [2.0 ** len(each.wires) for each in operations if isinstance(each, Unitary)]
     per_pack = (4 if real else 15) * (sum(gates) + 1) + 4 * len(program.terms) + 8 * len(program.marginals)
     spills = 2 * packs * PACK_BYTES * (1 if real else 2) > CACHED_STATE_BYTES
@@ -82,12 +91,13 @@ def plan_state_vector(
 
     def describe(gate: Fused | Unitary) -> Sweep:
         if isinstance(gate, Fused):
-            real = all(factor.kind in (Y, FLIP) for factor in gate.factors)
-            return Sweep(REAL_MATRIX if real else GENERAL, places[gate.factors])
+            return Sweep(_form(gate), places[gate.factors])
         real_slot, imaginary_slot = map(slots.of_operand, gate.matrix)
         return Sweep(VARYING_DENSE if gate.varies else DENSE, real_slot, imaginary=imaginary_slot)
 
-    cached_wires = (TILE_BYTES // (2 * PACK_BYTES << is_complex)).bit_length() - 1
+    pair_bytes = 2 * PACK_BYTES << is_complex
+    large = pair_bytes << program.wires - lane_wires > LARGE_STATE_BYTES
+    cached_wires = ((LARGE_TILE_BYTES if large else TILE_BYTES) // pair_bytes).bit_length() - 1
     tile_wires = min(program.wires - lane_wires, max(cached_wires, _widest(operations)))
     prepared = program.preparation.wires if program.preparation else ()
     stager = Stager(program.wires, prepared, lane_wires, tile_wires, precision)

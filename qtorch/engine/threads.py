@@ -5,8 +5,10 @@ and their results are added in that order: a run that must stay on one thread gi
 """
 
 import ctypes
+import math
 import os
 import threading
+import time
 from functools import cache
 from typing import Any
 
@@ -18,6 +20,7 @@ from qtorch.engine.kernels.primitive import call_address
 
 MIN_CYCLES_PER_WORKER = 30_000
 """Less work than this does not pay for waking a thread."""
+STALL_SECONDS, SLOW_CYCLE_SECONDS, PAUSE_SECONDS = 1e-3, 1e-9, 0.25
 
 _CFunction = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 5)
 _pool = threading.Lock()
@@ -53,6 +56,8 @@ def worker_count(cycles: float) -> int:
 class Kernel:
     """A compiled kernel, bound to the address of its plan."""
 
+    _last_stall = _serial_until = -math.inf
+
     def __init__(self, compiled: Any, plan: int) -> None:
         self._address, self._function, self._plan = compiled.address, _CFunction(compiled.address), plan
 
@@ -63,16 +68,24 @@ class Kernel:
             faults |= self._function(self._plan, call, worker, task, group)
         return faults
 
-    def at_once(self, call: int, workers: int, task: int, group: int = 0) -> int:
-        """Do a task for all workers in parallel, unless another thread is using the pool."""
-        if workers == 1 or not _pool.acquire(blocking=False):
+    def at_once(self, call: int, workers: int, task: int, group: int = 0, cycles: float = math.inf) -> int:
+        """Do a task for all workers in parallel, unless the pool is in use or the cores are taken."""
+        if workers == 1 or (start := time.perf_counter()) < Kernel._serial_until or not _pool.acquire(False):
             return self.in_turn(call, workers, task, group)
         try:
             launcher = _launcher()
             # A team of another size than torch's would make OpenMP restart its threads each time.
             if getattr(_local, "threads", None) != (threads := torch.get_num_threads()):
                 numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-                _local.threads = threads
-            return launcher(self._address, self._plan, call, workers, task, group)
+                _local.threads, cycles = threads, math.inf
+            faults = launcher(self._address, self._plan, call, workers, task, group)
         finally:
             _pool.release()
+        # On a busy machine a team waits a whole time slice for one member. Two stalls close together are no
+        # accident, so one thread does the work for a while.
+        end = time.perf_counter()
+        if end - start > STALL_SECONDS + cycles * SLOW_CYCLE_SECONDS:
+            if start - Kernel._last_stall < 10 * STALL_SECONDS:
+                Kernel._serial_until = end + PAUSE_SECONDS
+            Kernel._last_stall = end
+        return faults

@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-import cloudpickle
 import pennylane as qml
 import torch
 from torch import Tensor
@@ -18,6 +17,7 @@ from qtorch.circuit.guards import Guard
 from qtorch.circuit.prologue import cast
 from qtorch.circuit.symbols import UntraceableError
 from qtorch.circuit.trace import PENNYLANE_LOCK, trace
+from qtorch.nn import _copying, _opaque
 
 InitMethod = Callable[[Tensor], Tensor] | Mapping[str, Callable[[Tensor], Tensor] | Tensor] | None
 
@@ -70,6 +70,8 @@ class QuantumLayer(torch.nn.Module):
             shape = tuple(size) if isinstance(size, Iterable) else () if size == 1 else (size,)
             self.register_parameter(name, torch.nn.Parameter(_initial(name, shape, init_method)))
         self._compiled: dict[tuple, Compiled] = {}
+        self._closed_over: tuple[Tensor, ...] = ()
+        self._handle = _opaque.register(self)
         self._latest: tuple[torch.Size, torch.dtype] | None = None
 
     @staticmethod
@@ -84,20 +86,18 @@ class QuantumLayer(torch.nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Run the circuit on inputs of shape ``(*batch, features)``."""
-        circuit, tensors, dtype = self._prepare(inputs)
-        output = circuit(tensors[0], tensors[1:])
-        return (
-            output
-            if output.dtype == dtype
-            else output.to(dtype.to_complex() if output.is_complex() else dtype)
-        )
+        if not isinstance(inputs, Tensor):
+            raise TypeError(f"QuantumLayer takes a torch.Tensor, not {type(inputs).__name__}.")
+        if torch.compiler.is_compiling():
+            return _opaque.call(self, inputs, self._weights())
+        return self._run(inputs, self._weights())
 
     def explain(self, inputs: Tensor | None = None) -> str:
         """How the layer runs these inputs, or the latest ones, and why."""
         if inputs is None and self._latest is None:
             return "Not compiled yet: call the layer, or pass example inputs to explain()."
         inputs = self._example(inputs)
-        return "\n".join(self._prepare(inputs)[0].explain(max(1, inputs.shape[:-1].numel())))
+        return "\n".join(self._prepare(inputs, self._weights())[0].explain(max(1, inputs.shape[:-1].numel())))
 
     def draw(self, inputs: Tensor | None = None, **options: Any) -> str:
         """The circuit for one row as text. The options are those of ``qml.draw``."""
@@ -113,6 +113,29 @@ class QuantumLayer(torch.nn.Module):
 
     def extra_repr(self) -> str:
         return f"func={getattr(self.qnode.func, '__name__', type(self.qnode.func).__name__)}"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            **super().__getstate__(),
+            "qnode": _copying.dump(self.qnode),
+            "_compiled": {},
+            "_closed_over": (),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(
+            {**state, "qnode": _copying.load(*state["qnode"]), "_handle": _opaque.register(self)}
+        )
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "QuantumLayer":
+        twin = memo[id(self)] = object.__new__(type(self))
+        state = {**super().__getstate__(), "qnode": None, "_compiled": {}, "_closed_over": ()}
+        vars(twin).update(
+            copy.deepcopy(state, memo),
+            qnode=_copying.rebound(self.qnode, memo),
+            _handle=_opaque.register(twin),
+        )
+        return twin
 
     def _example(self, inputs: Tensor | None) -> Tensor:
         if inputs is not None:
@@ -134,12 +157,23 @@ class QuantumLayer(torch.nn.Module):
             except IndexError:
                 return function(**{self.input_arg: row[None]}, **weights)
 
-    def _prepare(self, inputs: Tensor) -> tuple[NativeCircuit | PennyLaneCircuit, list[Tensor], torch.dtype]:
+    def _weights(self) -> list[Tensor]:
+        parameters = self._parameters  # Much quicker than `getattr`, which parametrized weights need.
+        return [parameters[name] if name in parameters else getattr(self, name) for name in self._names]
+
+    def _run(self, inputs: Tensor, weights: list[Tensor]) -> Tensor:
+        circuit, tensors, dtype = self._prepare(inputs, weights)
+        output = circuit(tensors[0], tensors[1:])
+        return (
+            output
+            if output.dtype == dtype
+            else output.to(dtype.to_complex() if output.is_complex() else dtype)
+        )
+
+    def _prepare(
+        self, inputs: Tensor, weights: list[Tensor]
+    ) -> tuple[NativeCircuit | PennyLaneCircuit, list[Tensor], torch.dtype]:
         """The circuit, its inputs and weights in the working precision, and the precision of the result."""
-        if not isinstance(inputs, Tensor):
-            raise TypeError(f"QuantumLayer takes a torch.Tensor, not {type(inputs).__name__}.")
-        parameters = self._parameters
-        weights = [parameters[name] if name in parameters else getattr(self, name) for name in self._names]
         result = dtype = inputs.dtype
         tensors = [inputs, *weights]
         if dtype not in (torch.float32, torch.float64) or any(weight.dtype != dtype for weight in weights):

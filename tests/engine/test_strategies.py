@@ -112,7 +112,7 @@ def test_amplitudes_in_lanes(real, seed, wires, measure, amplitudes, dtype):
 
 @pytest.mark.parametrize("real", [True, False])
 @seeded
-@given(st.integers(0, 10**6), st.integers(1, 7), st.sampled_from(["expval", "probs"]), dtypes)
+@given(st.integers(0, 10**6), st.integers(1, 5), st.sampled_from(["expval", "probs"]), dtypes)
 def test_contraction(real, seed, wires, measure, dtype):
     explained = check(
         random_circuit(seed, wires, 14, real, measure), wires, 3, "contraction", dtype

@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from qtorch.engine.kernels.lanes import add_lanes, load_lanes, transpose
+from qtorch.engine.kernels.lanes import load_lanes, store_lanes, transpose
 from qtorch.engine.kernels.primitive import inline, kernel
 from qtorch.engine.kernels.simd import all_below, compose, cos_sin, filled, lane_count, lane_sum
 from qtorch.engine.kernels.spans import Amplitude, Amplitudes, Reals, Scalars, Span
@@ -114,20 +114,29 @@ def clear(packs: Span, first: int, end: int) -> None:
         packs[index] = filled(packs[index], 0)
 
 
-@inline
+@kernel
 def rows_to_lanes(scalars: Scalars, stride: int, rows: int, width: int, square: Reals) -> None:
     """Make ``square[c]`` hold column ``c`` of up to a pack's worth of rows and columns."""
+    if stride == 1:
+        square[0] = load_lanes(scalars, 0, rows)
+        return
     for lane in range(lane_count(square[0])):
         square[lane] = load_lanes(scalars, lane * stride, width if lane < rows else 0)
     transpose(square)
 
 
-@inline
+@kernel
 def add_lanes_to_rows(scalars: Scalars, stride: int, rows: int, width: int, square: Reals) -> None:
     """The reverse of `rows_to_lanes`, adding to what is there."""
+    if stride == 1:
+        store_lanes(scalars, 0, rows, load_lanes(scalars, 0, rows) + square[0])
+        return
     transpose(square)
+    # Short rows overlap as packs, and a load that follows an overlapping store would wait for it.
     for lane in range(rows):
-        add_lanes(scalars, lane * stride, width, square[lane])
+        square[lane] += load_lanes(scalars, lane * stride, width)
+    for lane in range(rows):
+        store_lanes(scalars, lane * stride, width, square[lane])
 
 
 @kernel

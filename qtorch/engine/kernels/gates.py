@@ -3,16 +3,18 @@
 The adjoint vector is defined by ``d loss = Re <adjoint | d state>``.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from qtorch.circuit.fusion import PHASE, X, Y, Z
 from qtorch.engine.kernels.feed import ONE, ZERO, Workspace, entry
 from qtorch.engine.kernels.lanes import lanes_matching
 from qtorch.engine.kernels.primitive import inline, kernel, trailing_zeros
-from qtorch.engine.kernels.simd import conj, filled, imag, lane_count, real, times_i
+from qtorch.engine.kernels.simd import conj, filled, has_imaginary, imag, lane_count, real, times_i
 from qtorch.engine.kernels.spans import Amplitude, Amplitudes, Ints, Real, Reals
 
-GENERAL, REAL_MATRIX, DENSE, VARYING_DENSE = range(4)
+GENERAL, ABOUT_X, ABOUT_Y, DIAGONAL, DENSE, VARYING_DENSE = range(6)
+"""Forms of gate. A rotation about one axis, or a real gate (`ABOUT_Y`), needs half the arithmetic."""
 
 
 class Sweep(NamedTuple):
@@ -38,16 +40,30 @@ class Sweep(NamedTuple):
 
 
 @inline
-def mix(matrix: tuple, x: Amplitude, y: Amplitude) -> tuple[Amplitude, Amplitude]:
+def mix_general(matrix: tuple, x: Amplitude, y: Amplitude) -> tuple[Amplitude, Amplitude]:
     """The matrix [[a, b], [c, d]] times the column (x, y)."""
     a, b, c, d = matrix
     return a * x + b * y, c * x + d * y
 
 
 @inline
-def real_parts(matrix: tuple) -> tuple:
-    """The same matrix for half the arithmetic, when its entries are known to be real."""
-    return real(matrix[0]), real(matrix[1]), real(matrix[2]), real(matrix[3])
+def mix_about_x(matrix: tuple, x: Amplitude, y: Amplitude) -> tuple[Amplitude, Amplitude]:
+    """`mix_general` for a real diagonal and an imaginary off-diagonal."""
+    a, b, c, d = matrix
+    return real(a) * x + imag(b) * times_i(y), imag(c) * times_i(x) + real(d) * y
+
+
+@inline
+def mix_about_y(matrix: tuple, x: Amplitude, y: Amplitude) -> tuple[Amplitude, Amplitude]:
+    """`mix_general` for a real matrix."""
+    a, b, c, d = matrix
+    return real(a) * x + real(b) * y, real(c) * x + real(d) * y
+
+
+@inline
+def mix_diagonal(matrix: tuple, x: Amplitude, y: Amplitude) -> tuple[Amplitude, Amplitude]:
+    """`mix_general` for a diagonal matrix."""
+    return matrix[0] * x, matrix[3] * y
 
 
 @inline
@@ -69,7 +85,7 @@ def acts_on_tile(sweep: Sweep, base: int, lanes: int) -> bool:
 
 
 @inline
-def apply_pairs(sweep: Sweep, matrix: tuple, tile: Amplitudes) -> None:
+def apply_pairs(sweep: Sweep, mix: Callable, matrix: tuple, tile: Amplitudes) -> None:
     """Apply a 2 x 2 gate."""
     i = sweep.start
     for k in range(1, sweep.count + 1):
@@ -79,8 +95,8 @@ def apply_pairs(sweep: Sweep, matrix: tuple, tile: Amplitudes) -> None:
 
 
 @inline
-def undo_pairs(sweep: Sweep, inverse: tuple, tile: Amplitudes, adjoint: Amplitudes) -> tuple:
-    """Undo a 2 x 2 gate in both vectors. Returns the sums that make up its torque."""
+def undo_pairs(sweep: Sweep, mix: Callable, inverse: tuple, tile: Amplitudes, adjoint: Amplitudes) -> tuple:
+    """Undo a 2 x 2 gate in both vectors. Returns its torque."""
     upper = lower = filled(tile[0], 0)
     first = second = real(upper)
     i = sweep.start
@@ -92,7 +108,7 @@ def undo_pairs(sweep: Sweep, inverse: tuple, tile: Amplitudes, adjoint: Amplitud
         tile[i], tile[j] = mix(inverse, x, y)
         adjoint[i], adjoint[j] = mix(inverse, p, q)
         i ^= sweep.steps[trailing_zeros(k)]
-    return first, second, upper, lower
+    return first + second, imag(upper + lower), real(lower - upper), first - second
 
 
 @kernel
@@ -136,10 +152,14 @@ def apply_sweep(sweep: Sweep, space: Workspace, base: int) -> None:
         apply_dense(sweep, space, space.tile, False)
     elif acts_on_tile(sweep, base, lane_count(space.tile[0])):
         matrix, _ = sweep_matrix(sweep, space)
-        if sweep.form == REAL_MATRIX:
-            apply_pairs(sweep, real_parts(matrix), space.tile)
+        if sweep.form == ABOUT_Y or not has_imaginary(matrix[0]):
+            apply_pairs(sweep, mix_about_y, matrix, space.tile)
+        elif sweep.form == ABOUT_X:
+            apply_pairs(sweep, mix_about_x, matrix, space.tile)
+        elif sweep.form == DIAGONAL:
+            apply_pairs(sweep, mix_diagonal, matrix, space.tile)
         else:
-            apply_pairs(sweep, matrix, space.tile)
+            apply_pairs(sweep, mix_general, matrix, space.tile)
 
 
 @inline
@@ -154,12 +174,17 @@ def undo_sweep(sweep: Sweep, space: Workspace, base: int) -> None:
     elif acts_on_tile(sweep, base, lane_count(tile[0])):
         (a, b, c, d), active = sweep_matrix(sweep, space)
         inverse, torque = (conj(a), conj(c), conj(b), conj(d)), space.torques[sweep.place :]
-        if sweep.form == REAL_MATRIX:
-            # Its factors all turn about Y, so the compiler can drop the other sums.
-            _, _, upper, lower = undo_pairs(sweep, real_parts(inverse), tile, adjoint)
+        # A form's factors feel only some parts of the torque, and the compiler drops the other sums.
+        phase = x = y = z = space.values[ZERO]
+        if sweep.form == ABOUT_Y or not has_imaginary(a):
+            y = undo_pairs(sweep, mix_about_y, inverse, tile, adjoint)[Y]
+        elif sweep.form == ABOUT_X:
+            x = undo_pairs(sweep, mix_about_x, inverse, tile, adjoint)[X]
+        elif sweep.form == DIAGONAL:
+            phase, _, _, z = undo_pairs(sweep, mix_diagonal, inverse, tile, adjoint)
         else:
-            first, second, upper, lower = undo_pairs(sweep, inverse, tile, adjoint)
-            torque[PHASE] += active * (first + second)
-            torque[Z] += active * (first - second)
-            torque[X] += active * imag(upper + lower) * sweep.sign
-        torque[Y] += active * real(lower - upper) * sweep.sign
+            phase, x, y, z = undo_pairs(sweep, mix_general, inverse, tile, adjoint)
+        torque[PHASE] += active * phase
+        torque[X] += active * x * sweep.sign
+        torque[Y] += active * y * sweep.sign
+        torque[Z] += active * z

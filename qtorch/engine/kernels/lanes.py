@@ -112,25 +112,22 @@ def _window(builder: Builder, scalars: Value, start: Value, count: Value) -> tup
     return builder.bitcast(first, vector.as_pointer()), inside
 
 
-def _masked_load(builder: Builder, pointer: Value, inside: Value) -> Value:
-    vector = pointer.type.pointee
-    name = f"llvm.masked.load.{suffix(vector)}.p0"
-    return call_llvm(builder, name, vector, pointer, LANE(4), inside, vector(None))
-
-
 @primitive(lambda scalars, *_: PackType(scalars.item.bitwidth))
 def load_lanes(builder: Builder, scalars: Value, start: Value, count: Value) -> Value:
     """Up to ``count`` consecutive scalars as a real pack. The other lanes are 0, and are not read."""
-    return _masked_load(builder, *_window(builder, scalars, start, count))
+    pointer, inside = _window(builder, scalars, start, count)
+    vector = pointer.type.pointee
+    return call_llvm(
+        builder, f"llvm.masked.load.{suffix(vector)}.p0", vector, pointer, LANE(4), inside, vector(None)
+    )
 
 
 @primitive(lambda *_: types.none)
-def add_lanes(builder: Builder, scalars: Value, start: Value, count: Value, vector: Value) -> None:
-    """Add the first ``count`` lanes of a real pack to consecutive scalars."""
+def store_lanes(builder: Builder, scalars: Value, start: Value, count: Value, vector: Value) -> None:
+    """Write the first ``count`` lanes of a real pack to consecutive scalars."""
     pointer, inside = _window(builder, scalars, start, count)
-    total = builder.fadd(_masked_load(builder, pointer, inside), vector)
     name = f"llvm.masked.store.{suffix(vector.type)}.p0"
-    call_llvm(builder, name, ir.VoidType(), total, pointer, LANE(4), inside)
+    call_llvm(builder, name, ir.VoidType(), vector, pointer, LANE(4), inside)
 
 
 def _lane_pointers(builder: Builder, packs: Value, index: Value) -> list[Value]:

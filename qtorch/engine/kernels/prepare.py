@@ -13,7 +13,7 @@ from qtorch.engine.kernels.feed import (
     clear,
     rows_to_lanes,
 )
-from qtorch.engine.kernels.lanes import add_lanes, lanes_from, lanes_matching, load_lanes
+from qtorch.engine.kernels.lanes import lanes_from, lanes_matching, load_lanes, store_lanes
 from qtorch.engine.kernels.measure import BLOCK
 from qtorch.engine.kernels.primitive import inline, kernel
 from qtorch.engine.kernels.simd import (
@@ -128,7 +128,9 @@ def give_start(
             scalars, width = tensor.gradient[row * tensor.stride + done :], min(lanes, start.length - done)
             if single_row:
                 slope = adjoint[done // lanes]
-                add_lanes(scalars, 0, width, imag(slope) if part else real(slope))
+                store_lanes(
+                    scalars, 0, width, load_lanes(scalars, 0, width) + (imag(slope) if part else real(slope))
+                )
             else:
                 for column in range(width):
                     slope = adjoint[done + column]

@@ -180,6 +180,12 @@ def filled(builder: Builder, like: Value, number: Value) -> Value:
     return join(builder, [splat(builder, re.type, number), *(part.type(None) for part in im)])
 
 
+@primitive(lambda _: types.boolean)
+def has_imaginary(builder: Builder, like: Value) -> Value:
+    """Whether a pack is complex, a compile-time constant."""
+    return ir.IntType(1)(len(parts(builder, like)) - 1)
+
+
 @primitive(lambda _: types.int64)
 def lane_count(builder: Builder, like: Value) -> Value:
     """The number of lanes, a compile-time constant."""

@@ -1,0 +1,69 @@
+"""What a QNode asks for is honoured, and named backends give the same answers."""
+
+import pennylane as qml
+import pytest
+import torch
+
+from qtorch import QuantumLayer
+from tests.reference import assert_matches, random_rows
+
+
+def circuit(inputs, w):
+    qml.AngleEmbedding(inputs, range(2))
+    qml.CRY(w[0], [0, 1])
+    qml.RX(w[1], 1)
+    return [qml.expval(qml.Z(0)), qml.expval(qml.Z(1))]
+
+
+@pytest.mark.parametrize("name", ["default.qubit", "lightning.qubit"])
+def test_named_backend(name):
+    layer = assert_matches(
+        circuit, {"w": 2}, random_rows(2, 2), backend=name, dtype=torch.float32, native=False
+    )
+    assert name in layer.explain()
+
+
+def test_unknown_backend():
+    with pytest.raises(ValueError, match="'nativ' is neither"):
+        QuantumLayer(circuit, {"w": 2}, backend="nativ")
+
+
+def test_noise_device_and_transform_agree_with_torchlayer():
+    noisy = qml.noise.insert(qml.QNode(circuit, qml.device("default.mixed", wires=2)), qml.BitFlip, 0.1)
+    ours, theirs = QuantumLayer(noisy, {"w": 2}), qml.qnn.TorchLayer(noisy, {"w": 2})
+    ours.load_state_dict(theirs.state_dict())
+    inputs = random_rows(3, 2).float()
+    torch.testing.assert_close(ours(inputs), theirs(inputs))
+    assert "transform" in ours.explain()
+
+
+def test_shots_are_honoured_even_when_set_later():
+    layer = QuantumLayer(qml.QNode(circuit, qml.device("default.qubit", seed=0)), {"w": 2})
+    inputs = torch.ones(3, 2, requires_grad=True)
+    exact = layer(inputs)
+    layer.qnode = qml.set_shots(layer.qnode, 2000)
+    sampled = layer(inputs)
+    sampled.sum().backward()
+    assert 0 < (sampled - exact).abs().max() < 0.1
+    assert inputs.grad.abs().min() > 0
+    assert "shots" in layer.explain()
+
+
+@pytest.mark.parametrize(
+    ("pick", "how"),
+    [
+        (lambda x, i: x[i], "row by row"),
+        (lambda x, i: x[..., i], "a batch"),
+        (lambda x, i: x[:, i], "a batch"),
+    ],
+)
+@pytest.mark.parametrize("batch", [(), (0,), (1,), (2,), (2, 3)])
+def test_rows_stay_apart(pick, how, batch):
+    def rotations(inputs):
+        qml.RY(pick(inputs, 0), 0)
+        qml.RY(pick(inputs, 1), 1)
+        return [qml.expval(qml.Z(0)), qml.expval(qml.Z(1))]
+
+    layer, inputs = QuantumLayer(rotations, {}, backend="default.qubit"), torch.rand(*batch, 2)
+    torch.testing.assert_close(layer(inputs), inputs.cos())
+    assert how in layer.explain()

@@ -1,0 +1,223 @@
+"""Nothing that can change is frozen into a compiled circuit."""
+
+import functools
+import itertools
+import random
+import time
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import numpy as np
+import pennylane as qml
+import pytest
+import torch
+
+from qtorch import QuantumLayer
+from qtorch.nn import layer as layer_module
+from tests.reference import assert_matches, random_rows
+
+ANGLE = 0.1
+ROWS = torch.zeros(2, 1, dtype=torch.float64)
+
+
+def rotated_by(angle):
+    """A layer whose output is the cosine of ``angle()``."""
+
+    def circuit(inputs):
+        qml.RY(inputs[..., 0], 0)
+        qml.RY(angle(), 0)
+        return qml.expval(qml.Z(0))
+
+    return QuantumLayer(circuit, {})
+
+
+@pytest.fixture
+def traces(monkeypatch):
+    calls, original = [], layer_module.trace
+    monkeypatch.setattr(layer_module, "trace", lambda *args: calls.append(1) or original(*args))
+    return calls
+
+
+@dataclass(slots=True)
+class Slotted:
+    value: float
+
+
+class Settings:
+    def __init__(self):
+        self._value = 0.1
+
+    @property
+    def value(self):
+        return self._value
+
+    def __call__(self):
+        return self.get()
+
+    def get(self):
+        return self.value
+
+
+def nonlocal_variable():
+    value = 0.1
+
+    def change():
+        nonlocal value
+        value = 0.9
+
+    return lambda: value, change
+
+
+def class_attribute():
+    class Config:
+        value = 0.1
+
+    config = Config()
+    return lambda: config.value, lambda: setattr(Config, "value", 0.9)
+
+
+def held_in(holder, read, write):
+    return lambda: (functools.partial(read, made := holder()), lambda: write(made))
+
+
+CHANGES = {
+    "nonlocal": nonlocal_variable,
+    "class attribute": class_attribute,
+    "list": held_in(lambda: [[0.1]], lambda h: h[0][0], lambda h: h[0].__setitem__(0, 0.9)),
+    "dict": held_in(lambda: {"a": 0.1}, lambda h: h.get("a"), lambda h: h.update(a=0.9)),
+    "array": held_in(lambda: np.array([0.1]), lambda h: h[0], lambda h: h.fill(0.9)),
+    "tensor": held_in(
+        lambda: torch.tensor(0.1, dtype=torch.float64), lambda h: 1 * h, lambda h: h.data.fill_(0.9)
+    ),
+    "namespace": held_in(
+        lambda: SimpleNamespace(a=0.1), lambda h: getattr(h, "ab"[0]), lambda h: vars(h).update(a=0.9)
+    ),
+    "slots": held_in(lambda: Slotted(0.1), lambda h: h.value, lambda h: setattr(h, "value", 0.9)),
+    "callable object": held_in(Settings, lambda h: h(), lambda h: setattr(h, "_value", 0.9)),
+    "method": lambda: ((made := Settings()).get, lambda: setattr(made, "_value", 0.9)),
+}
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_a_change_is_seen_and_no_change_costs_no_trace(name, traces):
+    angle, change = CHANGES[name]()
+    layer = rotated_by(angle)
+    for expected in (0.1, 0.9):
+        for _ in range(3):
+            assert layer(ROWS).tolist() == pytest.approx([np.cos(expected)] * 2)
+        change()
+    assert len(traces) == 2
+    assert "PennyLane" not in layer.explain()
+
+
+def test_a_global_is_watched(monkeypatch):
+    layer = rotated_by(lambda: ANGLE)
+    layer(ROWS)
+    monkeypatch.setitem(globals(), "ANGLE", 0.7)
+    assert layer(ROWS)[0].item() == pytest.approx(np.cos(0.7))
+
+
+def test_a_function_that_counts_its_calls():
+    calls = []
+    layer = rotated_by(lambda: calls.append(1) or 0.1 * len(calls))
+    assert [layer(ROWS)[0].item() for _ in range(3)] == pytest.approx(np.cos([0.1, 0.2, 0.3]))
+
+
+class Hybrid(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.quantum = QuantumLayer(self.circuit, {"w": 1})
+        self.scale, self.inner, self.steps = torch.nn.Parameter(torch.tensor(0.5)), torch.nn.Linear(1, 1), 0
+
+    def circuit(self, inputs, w):
+        qml.RY(self.scale, 0)
+        qml.RY(self.inner(inputs)[0] * self.scale + (w if self.training else 0), 0)
+        return qml.expval(qml.Z(0))
+
+    def expected(self, inputs):
+        return torch.cos(self.scale * (1 + self.inner(inputs)[:, 0]) + self.quantum.w * self.training)
+
+
+def test_closed_over_parameters_train_without_retracing(traces):
+    model, inputs = Hybrid().double(), random_rows(3, 1)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    for _ in range(3):
+        expected = torch.autograd.grad(model.expected(inputs).sum(), list(model.parameters()))
+        optimizer.zero_grad()
+        model.quantum(inputs).sum().backward()
+        torch.testing.assert_close([each.grad for each in model.parameters()], expected)
+        optimizer.step()
+        model.steps += 1
+    assert len(traces) == 1
+    assert "PennyLane" not in model.quantum.explain()
+    torch.testing.assert_close(model.eval().quantum(inputs), model.expected(inputs))
+
+
+def own_generator():
+    generator = np.random.default_rng(0)
+    return lambda: generator.normal()
+
+
+DRAWS = {
+    "NumPy": lambda: lambda: np.random.rand(),  # noqa: NPY002
+    "Python": lambda: lambda: random.random(),
+    "torch": lambda: lambda: torch.rand((), dtype=torch.float64),
+    "a generator": own_generator,
+}
+
+
+@pytest.mark.parametrize("name", DRAWS)
+def test_random_draws_follow_the_seed_as_in_pennylane(name):
+    def sequence(use):
+        step = use(DRAWS[name]())
+        for seed in (random.seed, np.random.seed, torch.manual_seed):  # noqa: NPY002
+            seed(0)
+        return [float(step()) for _ in range(3)]
+
+    def through_layer(draw):
+        layer = rotated_by(draw)
+        assert "random" in layer.explain(ROWS)
+        return lambda: layer(ROWS)[1]
+
+    assert sequence(through_layer) == pytest.approx(np.cos(sequence(lambda draw: draw)))
+
+
+@pytest.mark.parametrize(
+    "source", [itertools.count(1).__next__, time.perf_counter_ns, lambda: np.random.default_rng().normal()]
+)
+def test_what_cannot_be_watched_runs_on_every_call(source):
+    layer = rotated_by(lambda: float(source()))
+    assert len({layer(ROWS)[0].item() for _ in range(3)}) == 3
+    assert "PennyLane" in layer.explain()
+
+
+class Straight(torch.autograd.Function):
+    forward = staticmethod(lambda ctx, x: x.round())
+    backward = staticmethod(lambda ctx, gradient: gradient)
+
+
+READS = {
+    "branch on an input": lambda x, w: w[0] if x[0] > 0 else w[1],
+    "branch on a weight": lambda x, w: x[0] if w[0] > 3 else x[1],
+    "max": lambda x, w: max(x) * w[0],
+    "item": lambda x, w: x[0].item() * w[0],
+    "tolist": lambda x, w: sum(x.tolist()) * w[0],
+    "NumPy": lambda x, w: float(np.sin(x.detach().numpy()[0])) * w[0],
+    "new tensor": lambda x, w: torch.tensor([x[0], x[1]]).sum() * w[0],
+    "index by value": lambda x, w: w[int(x[0] > 0)],
+    "mask": lambda x, w: x[x > 0].sum() * w[0],
+    "custom gradient": lambda x, w: Straight.apply(x[0] * w[0]),
+}
+
+
+@pytest.mark.filterwarnings("ignore:Converting a tensor with requires_grad")
+@pytest.mark.parametrize("name", READS)
+def test_reading_a_value_gives_pennylanes_answer(name):
+    angle = READS[name]
+
+    def circuit(inputs, w):
+        qml.RY(angle(inputs, w), 0)
+        return qml.expval(qml.Z(0))
+
+    layer = assert_matches(circuit, {"w": 2}, torch.tensor([[0.7, -0.4], [-0.9, 0.2]]), native=False)
+    assert "because it" in layer.explain()

@@ -1,0 +1,52 @@
+import numpy as np
+import pennylane as qml
+import pytest
+
+from tests.reference import assert_matches, random_rows
+
+
+def hermitian(wires, seed=0):
+    matrix = np.random.default_rng(seed).normal(size=(2**wires, 2**wires, 2)) @ [1, 1j]
+    return matrix + matrix.conj().T
+
+
+SMALL, WIDE = hermitian(2), hermitian(5)
+MEASUREMENTS = {
+    "word": lambda x, w: qml.expval(qml.X(0) @ qml.Y(3) @ qml.Z(4)),
+    "identity": lambda x, w: [qml.expval(qml.Identity(0)), qml.expval(2 * qml.I(1) + qml.Y(1))],
+    "Hadamard": lambda x, w: qml.expval(qml.Hadamard(2) @ qml.Z(0)),
+    "Hamiltonian": lambda x, w: qml.expval(qml.Hamiltonian([0.2, -1.0], [qml.X(0) @ qml.X(1), qml.Z(2)])),
+    "trainable Hamiltonian": lambda x, w: qml.expval(
+        qml.Hamiltonian(w[0, 0], [qml.X(0), qml.Z(2), qml.Y(1)])
+    ),
+    "weighted by inputs": lambda x, w: qml.expval(x[0] * qml.Z(1) + 0.5 * qml.X(2)),
+    "Hermitian": lambda x, w: qml.expval(qml.Hermitian(SMALL, [3, 1]) @ qml.X(0)),
+    "wide Hermitian": lambda x, w: [qml.expval(qml.Hermitian(WIDE, [3, 1, 0, 4, 2])), qml.expval(qml.Z(0))],
+    "trainable Hermitian": lambda x, w: qml.expval(qml.Hermitian(w[0, :2, :2] + w[0, :2, :2].T, 1)),
+    "Projector": lambda x, w: [
+        qml.expval(qml.Projector([1, 0], [2, 0])),
+        qml.expval(qml.Projector([0] * 5, range(5))),
+    ],
+    "variance": lambda x, w: [qml.var(qml.Z(0)), qml.var(qml.X(1) + 2 * qml.Z(1) @ qml.Y(2))],
+    "Hermitian variance": lambda x, w: [
+        qml.var(qml.Hermitian(SMALL, [0, 1])),
+        qml.var(qml.Hermitian(WIDE, range(5))),
+    ],
+    "probs": lambda x, w: [qml.probs([3, 0]), qml.probs(), qml.expval(qml.Z(1))],
+    "probs in another basis": lambda x, w: qml.probs(op=qml.X(0) @ qml.Y(2)),
+    "state": lambda x, w: qml.state(),
+    "density matrix": lambda x, w: qml.density_matrix([2, 0]),
+    "entropies": lambda x, w: [qml.purity([0, 1]), qml.vn_entropy([1]), qml.mutual_info([0], [2])],
+}
+
+
+@pytest.mark.parametrize("name", MEASUREMENTS)
+def test_measurement(name):
+    measure = MEASUREMENTS[name]
+
+    def circuit(inputs, w):
+        qml.AngleEmbedding(inputs, range(5))
+        qml.StronglyEntanglingLayers(w, range(5))
+        return measure(inputs, w)
+
+    assert_matches(circuit, {"w": (2, 5, 3)}, random_rows(2, 5))

@@ -1,0 +1,3 @@
+_target_: qtorch.optim.NelderMead
+evaluations: 50  # In each step, all on the whole training set.
+initial_step: 0.5

@@ -1,0 +1,28 @@
+"""Minimisers as `torch.optim` optimisers, all driven by `step(closure)`.
+
+Each class says what it needs from the training loop:
+
+- `uses_gradients`: if False, the closure need only return the loss.
+- `needs_fixed_objective`: if True, every step must see the same data.
+- a method `attach(module)`, if it has one, is given the network once before the first step.
+"""
+
+from qtorch.optim.cma_es import CMAES
+from qtorch.optim.lbfgs import LBFGS
+from qtorch.optim.metric import metric_tensor
+from qtorch.optim.natural_gradient import QNG
+from qtorch.optim.scipy_methods import COBYLA, NelderMead, Powell
+from qtorch.optim.search import SearchOptimizer
+from qtorch.optim.spsa import SPSA
+
+__all__ = [
+    "CMAES",
+    "COBYLA",
+    "LBFGS",
+    "QNG",
+    "SPSA",
+    "NelderMead",
+    "Powell",
+    "SearchOptimizer",
+    "metric_tensor",
+]

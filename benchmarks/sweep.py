@@ -82,7 +82,7 @@ def peers(point: Point, circuit: Circuit, inputs: torch.Tensor) -> Iterator[tupl
 
 
 def measure(point: Point) -> dict:
-    """Milliseconds for a step of qtorch and of each peer. A point that no peer can train is only evaluated."""
+    """Milliseconds for a step of qtorch and of each peer. What no peer can train is only evaluated."""
     circuit = point.family(point.wires)
     shapes, inputs = {"w": circuit.weight_shape}, torch.rand(point.batch, circuit.features, dtype=point.dtype)
     available = list(peers(point, circuit, inputs))

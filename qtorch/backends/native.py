@@ -32,14 +32,22 @@ class NativeCircuit:
         plain = all(readout.finish is None for readout in trace.readouts) and trace.returns is not tuple
         shape = trace.readouts[0].shape if trace.returns is None else (trace.program.columns,)
         self._plain_shape = shape if plain else None
+        # Most circuits read their inputs and weights as they are.
+        given, wanted = trace.prologue.given, trace.prologue.wanted
+        direct = not trace.outside and set(wanted) <= set(given)
+        self._direct = [given.index(source) for source in wanted] if direct else None
 
-    def __call__(self, inputs: Tensor, weights: Sequence[Tensor]) -> Tensor:
-        """The layer's output for inputs of shape ``(*batch, features)``."""
-        trace, dtype, batch = self.trace, self._dtype, inputs.shape[:-1]
+    def __call__(self, tensors: Sequence[Tensor]) -> Tensor:
+        """The layer's output, given the inputs, of shape ``(*batch, features)``, and then the weights."""
+        trace, inputs = self.trace, tensors[0]
+        batch = tuple(inputs.shape)[:-1]
         rows = math.prod(batch)
         if not rows:
-            return self._nothing(inputs, weights)
-        operands = [cast(each, dtype) for each in trace.prologue((inputs, *weights, *trace.outside), rows)]
+            return self._nothing(tensors)
+        if self._direct is None:
+            operands = [cast(each, self._dtype) for each in trace.prologue((*tensors, *trace.outside), rows)]
+        else:
+            operands = list(map(tensors.__getitem__, self._direct))
         if self._plain_shape is not None:
             return self._executor(operands, rows, (*batch, *self._plain_shape))
         output = self._executor(operands, rows, (rows, trace.program.columns))
@@ -53,9 +61,9 @@ class NativeCircuit:
         steps = len(self.trace.prologue.steps)
         return [f"{steps} torch operation(s) compute its angles"] * bool(steps) + self._executor.explain(rows)
 
-    def _nothing(self, inputs: Tensor, weights: Sequence[Tensor]) -> Tensor:
+    def _nothing(self, tensors: Sequence[Tensor]) -> Tensor:
         """An empty batch, still joined to the graph so that its gradients are zeros."""
-        zero = sum(tensor.flatten()[:0].sum().real for tensor in (inputs, *weights))
+        inputs, zero = tensors[0], sum(tensor.flatten()[:0].sum().real for tensor in tensors)
         empty = inputs.new_zeros(0, dtype=self._dtype) + zero
         dtypes = [
             self._dtype.to_complex() if readout.is_complex else self._dtype for readout in self.trace.readouts

@@ -63,8 +63,9 @@ class PennyLaneCircuit:
         self._takes_batches: bool | None = None
         self._takes_rows = True
 
-    def __call__(self, inputs: Tensor, weights: Sequence[Tensor]) -> Tensor:
-        """The layer's output for inputs of shape ``(*batch, features)``."""
+    def __call__(self, tensors: Sequence[Tensor]) -> Tensor:
+        """The layer's output, given the inputs, of shape ``(*batch, features)``, and then the weights."""
+        inputs, *weights = tensors
         batch, dtype = tuple(inputs.shape[:-1]), inputs.dtype.to_real()
         arguments = dict(zip(self._names, weights, strict=True))
         rows = (

@@ -7,8 +7,9 @@ from torch import Tensor
 def arrange(results: list[Tensor], returns: type | None, batch: tuple[int, ...]) -> Tensor:
     """Join results of shape ``(rows, ...)``; ``returns`` is the type that the function returned them in.
 
-    One measurement keeps its shape after the batch. A list is flattened and joined along the last axis. A tuple
-    of equal sizes is stacked along a new first axis; TorchLayer fails on any other, which is joined like a list.
+    One measurement keeps its shape after the batch. A list is flattened and joined along the last axis. A
+    tuple of equal sizes is stacked along a new first axis; TorchLayer fails on any other, which is joined
+    like a list.
     """
     if returns is None:
         return results[0].reshape((*batch, *results[0].shape[1:]))

@@ -5,7 +5,7 @@ and the value at the end of a chain in full. Functions that it can call are foll
 in libraries that are known to keep no state of their own.
 """
 
-import dis
+import builtins
 import enum
 import functools
 import inspect
@@ -16,25 +16,29 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import PurePath
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 import pennylane as qml
 import torch
 
+from qtorch.circuit.inspection import (
+    MISSING,
+    cell_contents,
+    hides_state,
+    is_bookkeeping,
+    is_library,
+    is_users_method,
+    module_name,
+    name_chains,
+)
 from qtorch.circuit.randomness import GENERATORS
 
 MAX_CHECKS = 20_000
 
-_STATELESS = {
-    *("pennylane", "pennylane_lightning", "torch", "numpy", "scipy", "autoray", "autograd", "networkx"),
-    *("builtins", "math", "cmath", "itertools", "functools", "_functools", "operator", "_operator", "copy"),
-    *("collections", "_collections", "typing", "types", "string", "abc", "enum", "dataclasses", "contextlib"),
-    *("warnings", "_warnings", "logging", "re", "fractions", "numbers", "bisect", "_bisect", "__future__"),
-}
 _READS_THE_WORLD = {"open", "input", "eval", "exec", "globals", "load", "loadtxt", "is_grad_enabled"}
-_VALUES = (
+_VALUES: tuple[type, ...] = (
     type(None),
     int,
     float,
@@ -51,36 +55,36 @@ _VALUES = (
 _VALUES += (type(NotImplemented), np.generic, np.dtype, torch.dtype, torch.device, qml.wires.Wires)
 _FIXED = (qml.devices.Device, logging.Logger)
 _RANDOM_MODULE = re.compile(r"(random|torch\.random|(\w+\.)?numpy\.random)\b")
-_HEAP_TYPE = 1 << 9
-_MISSING = object()
 
 
 class Guard:
     """A snapshot of what ``function`` can read.
 
-    ``problem`` says why the snapshot is incomplete, if it is. ``generators`` and ``parameters`` list the random
-    generators and the tensors with gradients that were met.
+    ``problem`` says why the snapshot is incomplete, if it is. ``generators`` and ``parameters`` list the
+    random generators and the tensors with gradients that were met.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.problem: str | None = None
         self.generators: list[Any] = []
         self.parameters: list[torch.Tensor] = []
-        self._links: list[tuple[Callable[[], Any], Any]] = []
+        self._reads: list[Callable[[], Any]] = []
+        self._values: list[Any] = []
         self._checks: list[Callable[[], bool]] = []
         self._seen: dict[tuple[int, int], Any] = {}
         self._todo: deque[Any] = deque([function])
-        while self._todo and len(self._seen) + len(self._links) < MAX_CHECKS:
+        while self._todo and len(self._seen) + len(self._reads) < MAX_CHECKS:
             self._whole(self._todo.popleft())
         if self._todo:
             self._give_up("it can reach too many outside values to watch")
 
     def holds(self) -> bool:
         """Whether everything is as it was."""
-        for read, value in self._links:
-            if (now := read()) is not value and not _same_value(now, value):
-                return False
-        return all(check() for check in self._checks) if self._checks else True
+        if not all(map(operator.is_, map(operator.call, self._reads), self._values)) and not all(
+            map(_same_value, map(operator.call, self._reads), self._values)
+        ):
+            return False
+        return all(map(operator.call, self._checks))
 
     def _give_up(self, problem: str) -> None:
         self.problem = self.problem or problem
@@ -91,10 +95,11 @@ class Guard:
         return new
 
     def _link(self, read: Callable[..., Any], *args: Any) -> Any:
-        self._links.append((functools.partial(read, *args), value := read(*args)))
-        return value
+        self._reads.append(functools.partial(read, *args))
+        self._values.append(read(*args))
+        return self._values[-1]
 
-    def _function(self, function: FunctionType, owner: Any = _MISSING) -> None:
+    def _function(self, function: FunctionType, owner: Any = MISSING) -> None:
         """Follow a function of the user's. ``owner`` is its first argument, if it is a method."""
         if not self._is_new(function, owner):
             return
@@ -102,48 +107,46 @@ class Guard:
         self._todo += [self._link(getattr, function, name) for name in ("__defaults__", "__kwdefaults__")]
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         first = code.co_varnames[0] if code.co_argcount else None
-        if owner is not _MISSING and (first is None or "super" in code.co_names):
+        if owner is not MISSING and (first is None or "super" in code.co_names):
             self._todo.append(owner)
-        for scope, name, *attributes in dict.fromkeys(_chains(code)):
+        for scope, name, *attributes in dict.fromkeys(name_chains(code)):
             if scope == "import":
-                self._chain(sys.modules.get(name, _MISSING), attributes)
+                self._chain(sys.modules.get(name, MISSING), attributes)
             elif scope == "global":
-                value = self._link(function.__globals__.get, name, _MISSING)
-                self._chain(
-                    function.__builtins__.get(name, _MISSING) if value is _MISSING else value, attributes
-                )
+                value = self._link(function.__globals__.get, name, MISSING)
+                self._chain(vars(builtins).get(name, MISSING) if value is MISSING else value, attributes)
             elif name in cells:
                 self._chain(self._link(cell_contents, cells[name]), attributes)
-            elif name == first and owner is not _MISSING:
+            elif name == first and owner is not MISSING:
                 self._chain(owner, attributes)
 
     def _chain(self, value: Any, attributes: list[str]) -> None:
         for name in attributes:
-            if isinstance(value, ModuleType) and _is_library(value):
-                value = getattr(value, name, _MISSING)
+            if isinstance(value, ModuleType) and is_library(value):
+                value = getattr(value, name, MISSING)
                 continue
-            static = inspect.getattr_static(value, name, _MISSING)
+            static = inspect.getattr_static(value, name, MISSING)
             if (
                 isinstance(static, property)
                 and isinstance(static.fget, FunctionType)
-                and not _is_library(static.fget)
+                and not is_library(static.fget)
             ):
                 if not isinstance(value, type):
                     self._function(static.fget, value)
                     return
-            elif isinstance(value, torch.nn.Module) and static is _MISSING:
-                static = getattr(value, name, _MISSING)  # A parameter, a buffer or a submodule.
+            elif isinstance(value, torch.nn.Module) and static is MISSING:
+                static = getattr(value, name, MISSING)  # A parameter, a buffer or a submodule.
             elif isinstance(value, (*_VALUES, *_FIXED, *GENERATORS, qml.operation.Operator)):
                 break
-            if static is _MISSING or (hasattr(type(static), "__get__") and not _is_users_method(static)):
+            if static is MISSING or (hasattr(type(static), "__get__") and not is_users_method(static)):
                 break
-            value = self._link(getattr, value, name, _MISSING)
+            value = self._link(getattr, value, name, MISSING)
         self._todo.append(value)
 
     def _whole(self, value: Any) -> None:
-        if value is _MISSING or isinstance(value, _VALUES + _FIXED):
+        if value is MISSING or isinstance(value, _VALUES + _FIXED):
             return
-        if isinstance(value, FunctionType) and not _is_library(value):
+        if isinstance(value, FunctionType) and not is_library(value):
             self._function(value)
         elif not self._is_new(value):
             return
@@ -161,7 +164,7 @@ class Guard:
         elif (
             isinstance(value, MethodType)
             and isinstance(value.__func__, FunctionType)
-            and not _is_library(value.__func__)
+            and not is_library(value.__func__)
         ):
             self._function(value.__func__, value.__self__)
         elif isinstance(value, qml.QNode):
@@ -196,19 +199,19 @@ class Guard:
     def _code(self, value: Any) -> None:
         """A module, a class or a function that is not followed through its own bytecode."""
         name = getattr(value, "__name__", "")
-        bound = getattr(value, "__self__", None)
+        bound = getattr(value, "__self__", None) if inspect.isroutine(value) else None
         if bound is not None and not isinstance(bound, ModuleType):
             self._todo.append(bound)
-        elif _RANDOM_MODULE.match(_module_name(value)):
+        elif _RANDOM_MODULE.match(module_name(value)):
             self._give_up("it draws random numbers")
         elif (
             isinstance(value, type)
-            and not _is_library(value)
-            and _module_name(value).partition(".")[0] not in sys.stdlib_module_names
+            and not is_library(value)
+            and module_name(value).partition(".")[0] not in sys.stdlib_module_names
         ):
-            members = [key for key in vars(value) if not _is_bookkeeping(key, vars(value)[key])]
+            members = [key for key in vars(value) if not is_bookkeeping(key, vars(value)[key])]
             self._todo += [*value.__bases__, *(self._link(vars(value).get, key) for key in members)]
-        elif not _is_library(value) or name in _READS_THE_WORLD:
+        elif not is_library(value) or name in _READS_THE_WORLD:
             self._give_up(f"it uses {name}, whose result may change unseen")
         # A library's decorator, such as qml.adjoint or lru_cache, may hold a function of the user's.
         if isinstance(value, FunctionType):
@@ -226,7 +229,7 @@ class Guard:
             self._items(lambda: value)
         elif isinstance(value, tuple):
             self._todo += value
-        elif isinstance(value, Iterator) or any(map(_hides_state, type(value).__mro__)):
+        elif isinstance(value, Iterator) or any(map(hides_state, type(value).__mro__)):
             self._give_up(f"it uses a {type(value).__name__}, whose contents cannot be watched")
             return
         self._todo += [type(value), getattr(value, "__dict__", None)]
@@ -242,72 +245,7 @@ class Guard:
         self._todo += [item for item in items if not isinstance(item, _VALUES)]
 
 
-def _chains(code: CodeType) -> Iterator[tuple[str, ...]]:
-    """Each read of a name, as its scope, the name, and the attributes taken from it."""
-    chain: list[str] = []
-    for instruction in dis.get_instructions(code):
-        name, argument = instruction.opname, instruction.argval
-        if chain and name in ("LOAD_ATTR", "LOAD_METHOD"):
-            chain.append(argument)
-        elif name != "EXTENDED_ARG":
-            if chain:
-                yield tuple(chain)
-            chain = []
-            if name in ("LOAD_GLOBAL", "LOAD_NAME", "IMPORT_NAME"):
-                chain = ["import" if name == "IMPORT_NAME" else "global", argument]
-            elif name == "LOAD_DEREF" or "LOAD_FAST" in name:
-                *earlier, last = argument if isinstance(argument, tuple) else (argument,)
-                yield from (("local", each) for each in earlier)
-                chain = ["local", last]
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _chains(constant)
-
-
-def cell_contents(cell: CellType) -> Any:
-    """What a closure's cell holds, or a marker if it is still empty."""
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return _MISSING
-
-
 def _same_value(now: Any, then: Any) -> bool:
+    if now is then:
+        return True
     return type(now) is type(then) and isinstance(then, (*_VALUES, MethodType)) and now == then
-
-
-def _module_name(value: Any) -> str:
-    if isinstance(value, ModuleType):
-        return value.__name__
-    if isinstance(value, FunctionType):
-        return value.__globals__.get("__name__", "")  # `functools.wraps` disguises `__module__`.
-    return getattr(value, "__module__", None) or type(value).__module__
-
-
-def _is_library(value: Any) -> bool:
-    return _module_name(value).partition(".")[0] in _STATELESS
-
-
-def _is_users_method(member: Any) -> bool:
-    function = getattr(member, "__func__", member)
-    return isinstance(function, FunctionType) and not _is_library(function)
-
-
-def _is_bookkeeping(name: str, member: Any) -> bool:
-    """Whether a member of a class cannot affect a circuit built by an existing instance."""
-    special = name.startswith("__") and (not callable(member) or name in ("__repr__", "__str__"))
-    return (
-        special
-        or name == "_abc_impl"
-        or inspect.isdatadescriptor(member)
-        and not isinstance(member, property)
-    )
-
-
-def _hides_state(base: type) -> bool:
-    """Whether a class written in C keeps state outside ``__dict__``."""
-    if base in (object, SimpleNamespace):
-        return False
-    return (
-        not base.__flags__ & _HEAP_TYPE or base.__module__.startswith("_") and base.__module__ != "__main__"
-    )

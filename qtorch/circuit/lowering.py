@@ -28,7 +28,7 @@ MAX_DENSE_WIRES = 8
 """The widest gate that is applied as a matrix."""
 
 _WORDS = {qml.RX: "X", qml.RY: "Y", qml.RZ: "Z", qml.IsingXX: "XX", qml.IsingYY: "YY", qml.IsingZZ: "ZZ"}
-_REFLECTIONS = {qml.PauliX: "X", qml.PauliZ: "Z", qml.Hadamard: "H"}
+_REFLECTIONS: dict[type, Any] = {qml.PauliX: "X", qml.PauliZ: "Z", qml.Hadamard: "H"}
 _PHASES = {qml.S: math.pi / 2, qml.T: math.pi / 4}
 _NOTHING = (qml.Identity, qml.Barrier, qml.WireCut, qml.Snapshot)
 _STARTS = (qml.StatePrep, qml.MottonenStatePreparation)
@@ -81,7 +81,8 @@ class Lowering:
 
     def circuit(self, operations: list[Any]) -> tuple[Preparation | None, list[Gate]]:
         """The starting state, made of the preparations on untouched wires, and the gates that follow."""
-        starts, gates, touched = [], [], set()
+        starts, gates = [], []
+        touched: set[Hashable] = set()
         for op in operations:
             if isinstance(op, _STARTS) and touched.isdisjoint(op.wires):
                 starts.append(op)
@@ -136,7 +137,7 @@ class Lowering:
             return (
                 [Rotation(r.word, r.angle.times(-1.0), r.controls) for r in rotations[::-1]]
                 if inverse
-                else rotations
+                else [*rotations]
             )
         if isinstance(op, _NOTHING):
             return []
@@ -156,7 +157,7 @@ class Lowering:
             for gate in self._gates(piece, controls, inverse)
         ]
 
-    def _rotations(self, op: Any, wires: list[int], controls: Controls) -> list[Gate]:
+    def _rotations(self, op: Any, wires: list[int], controls: Controls) -> list[Rotation]:
         """The gates of an operator that is made of Pauli rotations and phases; none for any other."""
         kind = type(op)
 

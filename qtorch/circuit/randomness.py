@@ -26,7 +26,7 @@ def _restore(generator: Any, state: Any) -> None:
 
 @contextmanager
 def preserved_randomness(generators: Iterable[Any] = ()) -> Iterator[Callable[[], bool]]:
-    """Put these and the global generators back afterwards. Gives a test for draws from Python's or NumPy's."""
+    """Put these and the global generators back afterwards. Gives a test for Python's or NumPy's draws."""
 
     def position() -> tuple:
         _, words, *rest = _state(np.random)

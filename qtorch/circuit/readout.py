@@ -23,7 +23,7 @@ _FROM_STATE = (mp.DensityMatrixMP, mp.PurityMP, mp.VnEntropyMP, mp.MutualInfoMP)
 
 
 class Readout(NamedTuple):
-    """One measurement: its columns, its shape, and ``finish(columns, operands)`` unless they are the result."""
+    """One measurement: its columns, its shape, and any ``finish(columns, operands)`` that they need."""
 
     column: int
     width: int

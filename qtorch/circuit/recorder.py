@@ -22,14 +22,14 @@ _COPIES = {aten.clone, aten._to_copy, aten.lift_fresh_copy}
 _SHAPE_ONLY = {aten.zeros_like, aten.ones_like, aten.full_like, aten.empty_like}
 _SHAPE_ONLY |= {aten.new_zeros, aten.new_ones, aten.new_full, aten.new_empty}
 _REINTERPRETS = {aten.detach, aten._conj, aten._neg_view, aten.view_as_real, aten.view_as_complex}
-_EXPORTS = {"numpy", "tolist", "item", "data_ptr", "__array__", "__dlpack__", "__deepcopy__", "__reduce_ex__"}
-_EXPORTS |= {"register_hook"}
+_EXPORTS = {"numpy", "tolist", "item", "data_ptr", "__array__", "__dlpack__"}
+_EXPORTS |= {"__deepcopy__", "__reduce_ex__", "register_hook"}
 _IMPORTS = {"tensor", "as_tensor", "asarray", "new_tensor"}
 _PRECISE = (torch.float32, torch.float64, torch.complex64, torch.complex128)
 
 
 class Recorder:
-    """Fills a `SymbolTable`. ``outside`` collects the tensors with gradients that the function closes over."""
+    """Fills a `SymbolTable`. ``outside`` collects the trainable tensors that the function closes over."""
 
     def __init__(self, table: SymbolTable) -> None:
         self.table = table
@@ -164,7 +164,8 @@ class Recorder:
         if swapped and (family is aten.div or not (left["source"] == CONSTANT).all()):
             return None
         variable, constant = (right, left["offset"]) if swapped else (left, right["offset"])
-        factor, shift = 1.0, constant
+        factor: Any = 1.0
+        shift: Any = constant
         if family in (aten.mul, aten.div):
             if constant.imag.any() or (family is aten.div and not constant.all()):
                 return None

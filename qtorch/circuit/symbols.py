@@ -95,7 +95,7 @@ class SymbolTable:
         source = self._new_source(0, per_row)
         self.sources[source] = Operand(tensor.numel(), per_row)
         self._given[_storage(tensor)] = source
-        # Its symbols are written out only when needed: millions of amplitudes usually go straight to the engine.
+        # Its symbols are written out only when needed: many amplitudes usually go straight to the engine.
         self._shadows[_storage(tensor)] = source, tensor
         self.protect(tensor)
 

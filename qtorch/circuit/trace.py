@@ -146,7 +146,7 @@ def _wire_order(tape: Any, device_wires: Sequence[Hashable] | None) -> list[Hash
 
 @contextmanager
 def _without_value_checks(recorder: Recorder) -> Iterator[None]:
-    """Have PennyLane treat traced tensors as it treats JAX's tracers, and leave padding and normalising for later.
+    """Have PennyLane treat traced tensors as it treats JAX's tracers, and leave amplitudes as they are.
 
     Other tensors, and so other threads, get PennyLane's own behaviour.
     """

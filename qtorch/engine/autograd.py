@@ -20,9 +20,11 @@ def differentiable(
     """`Simulator.forward` with gradients."""
     if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
         return _ComposableValues.apply(simulator, rows, *operands).reshape(shape)
-    operands = [_plain(operand) for operand in operands]
-    if torch.is_grad_enabled() and any(operand.requires_grad for operand in operands):
-        return _Values.apply((simulator, rows, shape), *operands)
+    operands = list(map(Tensor.contiguous, map(Tensor.resolve_neg, operands)))
+    if torch.is_grad_enabled():
+        for operand in operands:
+            if operand.requires_grad:
+                return _apply_values((simulator, rows, shape), *operands)
     return simulator.forward(operands, rows, shape)[0]
 
 
@@ -51,8 +53,12 @@ class _Values(torch.autograd.Function):
             return None, *_eager_gradients(ctx.simulator, ctx.rows)(cotangent, *operands)
         if torch.is_grad_enabled() or torch._C._are_functorch_transforms_active():
             return None, *_Gradients.apply(ctx.simulator, ctx.rows, cotangent, *operands)
-        operands = [_plain(operand) for operand in operands]
+        operands = list(map(Tensor.contiguous, operands))
         return None, *ctx.simulator.backward(operands, ctx.rows, _plain(cotangent), wanted, ctx.kept)
+
+
+# `Function.apply` only adds checks for ``torch.func`` to this, and they cost a tenth of a small step.
+_apply_values = super(torch.autograd.Function, _Values).apply
 
 
 def _eager_values(simulator: Simulator, rows: int) -> Callable[..., Tensor]:
@@ -74,7 +80,7 @@ def _push_forward(function: Callable[..., Any], primals: Sequence[Tensor], tange
     return torch.func.vjp(pull_back, output)[1](tuple(tangents))[0]
 
 
-def _remember(ctx: Any, inputs: tuple, _: Any) -> None:
+def _remember(ctx: Any, inputs: tuple, output: Any) -> None:
     ctx.simulator, ctx.rows, *tensors = inputs
     ctx.save_for_backward(*tensors)
     ctx.save_for_forward(*tensors)

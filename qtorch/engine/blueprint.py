@@ -1,6 +1,6 @@
 """What a planner hands to the runtime."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,9 +37,9 @@ class Blueprint(NamedTuple):
     """
 
     summary: str
-    forward: tuple
-    backward: tuple
-    resume: tuple
+    forward: Any
+    backward: Any
+    resume: Any
     group_rows: int
     cycles: float
     slots: int
@@ -47,4 +47,5 @@ class Blueprint(NamedTuple):
     entries: int = 0
     tile: int = 0
     column: int = 0
+    operator: int = 0
     packs: int = 0

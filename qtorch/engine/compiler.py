@@ -38,7 +38,7 @@ def source_digest() -> str:
 
 
 def cached(decorator: Callable[..., Any], function: Any, variant: str, *args: Any, **options: Any) -> Any:
-    """Apply a Numba decorator with a cache file for this variant alone, so that processes cannot mix two up."""
+    """Apply a Numba decorator with a cache file for this variant alone, so processes never mix two up."""
     copy = FunctionType(function.__code__, function.__globals__)
     copy.__qualname__ = f"{function.__name__}_{variant}_{source_digest()}"
     try:

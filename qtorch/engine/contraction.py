@@ -26,7 +26,7 @@ Signed = tuple[int, int]
 def plan_contraction(
     program: Program, operations: list[Operation], precision: Precision, max_words: float
 ) -> Blueprint | None:
-    """Plan a contraction, unless the program does not allow one or it follows more than ``max_words`` words."""
+    """Plan a contraction, unless the program allows none or it follows over ``max_words`` words."""
     wide = any(each.amplitudes or len(each.wires) > MAX_MARGINAL_WIRES for each in program.marginals)
     if program.preparation or wide or any(map(_is_unsupported, operations)):
         return None

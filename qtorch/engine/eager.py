@@ -5,6 +5,7 @@ derivatives, and tensors on other devices.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -42,7 +43,7 @@ class _Simulation:
 
     def __init__(self, program: Program, tables: list[Tensor], rows: int, like: Tensor) -> None:
         self._wires, self._tables = program.wires, tables
-        self._options = {"dtype": like.dtype.to_complex(), "device": like.device}
+        self._options: dict[str, Any] = {"dtype": like.dtype.to_complex(), "device": like.device}
         size = max(rows, 1) * 2 * like.element_size() << program.wires
         require_memory(4 * size, f"Running {program.wires} entangled wires outside the CPU kernels")
         self._paulis = {name: torch.tensor(matrix, **self._options) for name, matrix in _PAULIS.items()}

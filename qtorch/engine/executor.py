@@ -35,7 +35,9 @@ class Executor:
         self._has_products = bool(products)
 
     def __call__(self, operands: Sequence[Tensor], rows: int, shape: tuple[int, ...]) -> Tensor:
-        """The ``rows * columns`` outputs in the given shape. A per-row operand has ``rows * size`` numbers."""
+        """The ``rows * columns`` outputs in the given shape. Operands are as in `Simulator`."""
+        if self._simulator and not self._has_products:
+            return differentiable(self._simulator, operands, rows, shape)
         if not self._has_products:
             return self._run(operands, rows, shape)
         output = self._run(operands, rows, (rows, self._program.columns))

@@ -16,13 +16,13 @@ class Walk(NamedTuple):
     """Positions in a tile, enumerated as in `Sweep`, and the sign that a gate's off-diagonal takes there."""
 
     start: int
-    count: int
+    length: int
     steps: list[int]
     sign: float
 
 
 def counting_steps(strides: Iterable[int]) -> list[int]:
-    """Steps that count in binary, where bit ``b`` of the count toggles ``strides[b]``. The last is padding."""
+    """Steps that count in binary, where the count's bit ``b`` toggles ``strides[b]``. The last is padding."""
     return [*accumulate(strides, operator.xor), 0]
 
 
@@ -37,8 +37,8 @@ def subset_xors(strides: Iterable[int]) -> np.ndarray:
 class Frame:
     """Where each amplitude of a tile lies, and its sign.
 
-    The amplitude of the bits ``x`` is ``(-1) ** q(x) * tile[origin ^ (flips[w] for each set bit w)]``. The form
-    ``q`` has a constant, a linear part, and a product ``x[v] x[w]`` for each bit ``v`` of ``links[w]``.
+    The amplitude of the bits ``x`` is ``(-1) ** q(x) * tile[origin ^ (flips[w] for each set bit w)]``. The
+    form ``q`` has a constant, a linear part, and a product ``x[v] x[w]`` for each bit ``v`` of ``links[w]``.
     """
 
     def __init__(self, wires: int) -> None:

@@ -1,18 +1,35 @@
 """Run one blueprint: give its kernel memory and workers."""
 
-from array import array
+import struct
+from collections import defaultdict
+from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from qtorch.engine.blueprint import Blueprint, Precision
 from qtorch.engine.compiler import compiled_kernel
-from qtorch.engine.kernels.feed import CLOSE, MINUS_ONE, ONE, OPEN, RUN, Workspace
+from qtorch.engine.kernels.feed import (
+    CLOSE,
+    MINUS_ONE,
+    NOT_FINITE,
+    ONE,
+    OPEN,
+    RUN,
+    ZERO_NORM,
+    Call,
+    Tensor,
+    Workspace,
+)
 from qtorch.engine.kernels.simd import PACK_BYTES
-from qtorch.engine.kernels.spans import Memory
+from qtorch.engine.kernels.spans import Memory, layout
 from qtorch.engine.kernels.statevector import IN_TURN
-from qtorch.engine.threads import Kernel, worker_count
+from qtorch.engine.threads import Kernel
 
+MIN_CYCLES_PER_WORKER = 80_000
+"""Less work than this, forward and backward, does not pay for waking a thread."""
 KEPT_BYTES = 64 << 20
 """Final states up to this size wait for the backward pass. More rows than that are simulated again."""
 REUSED_BYTES = 64 << 20
@@ -37,15 +54,26 @@ class Buffer(NamedTuple):
         return Buffer(raw[skipped : skipped + size], raw.ctypes.data + skipped)
 
 
-class Scratch:
-    """The memory of one call's workers."""
+class Team(NamedTuple):
+    """How a number of rows is shared out. Workers are ``together`` when they all work on each state."""
 
-    def __init__(self, blueprint: Blueprint, precision: Precision, workers: int) -> None:
+    threads: int
+    groups: int
+    workers: int
+    together: bool
+    keeps_states: bool
+    cycles: float
+
+
+class Scratch:
+    """The memory of one call: its workers' workspaces, its `Call`, and after that its table of `Tensor`."""
+
+    def __init__(self, blueprint: Blueprint, precision: Precision, workers: int, tensors: int) -> None:
         self._memory = Memory()
         components = 1 + blueprint.is_complex
 
         def packs(count: int, width: int = 1) -> np.ndarray:
-            zeros = Buffer.of(count * width * PACK_BYTES).array.view(precision.dtype)
+            zeros: np.ndarray = Buffer.of(count * width * PACK_BYTES).array.view(precision.dtype)
             zeros[:] = 0
             return zeros.reshape(count, width * precision.lanes)
 
@@ -61,89 +89,110 @@ class Scratch:
                 tile=packs(blueprint.tile, components),
                 adjoint_tile=packs(blueprint.tile, components),
                 column=packs(blueprint.column, components),
+                operator=packs(blueprint.operator, components),
+                operator_adjoint=packs(blueprint.operator, components),
             )
 
-        self.spaces = self._memory.store([workspace() for _ in range(workers)])
+        call = struct.Struct(layout(Call) + layout(Tensor) * tensors)
+        words, self.address = Buffer.of(call.size)
+        table = self.address + struct.calcsize(layout(Call))
+        spaces = self._memory.store([workspace() for _ in range(workers)])
+        self.write_call = partial(call.pack_into, words.data, 0, table, tensors, *spaces)
 
 
 class Job:
-    """A blueprint, ready to run from any number of threads. ``tensors`` is always a table of `Tensor`."""
+    """A blueprint, ready to run from any number of threads.
 
-    def __init__(self, blueprint: Blueprint, precision: Precision) -> None:
-        self.blueprint, self._precision = blueprint, precision
+    ``tensors`` is always the words of a table of `Tensor`: each of ``operands`` operands, then the output.
+    """
+
+    def __init__(self, blueprint: Blueprint, precision: Precision, operands: int) -> None:
+        self.blueprint = blueprint
+        self._new_scratch = partial(Scratch, blueprint, precision, tensors=operands + 1)
         self._state_bytes = blueprint.packs * PACK_BYTES << blueprint.is_complex
         self._memory = Memory()
-        compiled = compiled_kernel(type(blueprint.forward), precision.bits, blueprint.is_complex)
+        plan_type: type = type(blueprint.forward)
+        compiled = compiled_kernel(plan_type, precision.bits, blueprint.is_complex)
         plans = blueprint.forward, blueprint.backward, blueprint.resume
         self._forward, self._backward, self._resume = (
             (plan, Kernel(compiled, self._memory.store([plan])[0])) for plan in plans
         )
-        self._idle: dict[int, list[Scratch]] = {}
+        self._latest: tuple[int, Team] = 1, self._team(1)
+        self._idle: defaultdict[int, list[Scratch]] = defaultdict(list)
         self._spare: dict[int, list[Buffer]] = {}
 
-    def forward(self, tensors: array, rows: int, keep: bool) -> tuple[int, Buffer | None]:
-        """Add to the output. Returns the faults and, if asked and worthwhile, the final states."""
-        groups = -(-rows // self.blueprint.group_rows)
-        keep = keep and self._state_bytes > 0 and (groups == 1 or groups * self._state_bytes <= KEPT_BYTES)
-        kept = self._borrow(groups) if keep else None
-        return self._run(self._forward, tensors, rows, False, kept), kept
+    def run(
+        self, tensors: list[int], rows: int, backward: bool, keep: bool, kept: Buffer | None
+    ) -> Buffer | None:
+        """Add to the output or, going ``backward``, to the gradients.
 
-    def backward(self, tensors: array, rows: int, kept: Buffer | None) -> None:
-        """Add to the gradients. This uses up the states that `forward` kept."""
-        self._run(self._backward if kept is None else self._resume, tensors, rows, True, kept)
-        if kept is not None:
-            self._give_back(kept)
+        A forward pass returns its final states if asked to ``keep`` them and that is worthwhile. A backward
+        pass that is given them as ``kept`` uses them up, and otherwise simulates the rows again.
+        """
+        latest, team = self._latest
+        if latest != rows or team.threads != torch.get_num_threads():
+            _, team = self._latest = rows, self._team(rows)
+        _, groups, workers, together, keeps_states, cycles = team
+        plan, kernel = self._resume if kept else self._backward if backward else self._forward
+        keeps_states = keeps_states and (keep or kept is not None)
 
-    def _run(self, route: tuple, tensors: array, rows: int, backward: bool, kept: Buffer | None) -> int:
-        plan, kernel = route
-        groups = -(-rows // self.blueprint.group_rows)
-        cycles = groups * self.blueprint.cycles * (0.75 if backward else 0.25)
-        workers = worker_count(cycles)
-        uneven = groups < 4 * workers and groups % workers != 0
-        together = self._state_bytes > PRIVATE_BYTES or (uneven and self._state_bytes >= TEAM_BYTES)
-        workers = workers if together else min(workers, groups)
-
-        states = kept or self._borrow(1 if together else workers)
-        adjoints = self._borrow(1 if together else workers) if backward else states
+        own = (1 if together else workers) * self._state_bytes
+        states = kept or self._borrow(groups * self._state_bytes if keeps_states else own)
+        adjoints = self._borrow(own) if backward else states
         try:
-            scratch = self._idle.setdefault(workers, []).pop()
+            scratch = self._idle[workers].pop()
         except IndexError:
-            scratch = Scratch(self.blueprint, self._precision, workers)
-        table = (
-            tensors.buffer_info()[0],
-            len(tensors) // 5,
-            *scratch.spaces,
-            rows,
-            backward,
-            kept is not None,
-        )
-        call = array("q", (*table, states.address, 0, adjoints.address, 0))
-        address = call.buffer_info()[0]
+            scratch = self._new_scratch(workers)
+        scratch.write_call(rows, backward, keeps_states, states.address, 0, adjoints.address, 0, *tensors)
 
-        faults = kernel.at_once(address, workers, OPEN if together else RUN, cycles=cycles)
-        for group in range(groups if together else 0):
-            for task, action in enumerate(plan.actions):
+        faults = kernel.at_once(scratch.address, workers, OPEN if together else RUN, 0, cycles)
+        if together:
+            for group, (task, action) in product(range(groups), enumerate(plan.actions)):
                 launch = kernel.in_turn if action.kind in IN_TURN else kernel.at_once
-                faults |= launch(address, workers, task, group)
+                faults |= launch(scratch.address, workers, task, group)
         if backward:
-            kernel.in_turn(address, workers, CLOSE)
+            kernel.in_turn(scratch.address, workers, CLOSE)
             self._give_back(adjoints)
-        if kept is None:
-            self._give_back(states)
         self._idle[workers].append(scratch)
-        return faults
+        if faults:
+            raise ValueError(_describe(faults))
+        if keeps_states and not backward:
+            return states
+        self._give_back(states)
+        return None
 
-    def _borrow(self, states: int) -> Buffer:
+    def _team(self, rows: int) -> Team:
+        threads, size = torch.get_num_threads(), self._state_bytes
+        groups = -(-rows // self.blueprint.group_rows)
+        cycles = groups * self.blueprint.cycles
+        workers = max(1, min(threads, int(cycles // MIN_CYCLES_PER_WORKER)))
+        uneven = groups < 4 * workers and groups % workers != 0
+        together = size > PRIVATE_BYTES or (uneven and size >= TEAM_BYTES)
+        keeps_states = size > 0 and (groups == 1 or groups * size <= KEPT_BYTES)
+        return Team(
+            threads, groups, workers if together else min(workers, groups), together, keeps_states, cycles
+        )
+
+    def _borrow(self, size: int) -> Buffer:
         try:
-            return self._spare[states * self._state_bytes].pop()
+            return self._spare[size].pop()
         except (KeyError, IndexError):
-            return Buffer.of(states * self._state_bytes)
+            return Buffer.of(size)
 
     def _give_back(self, buffer: Buffer) -> None:
+        """Keep a few buffers of a few sizes, so that memory stays flat when the batch size varies."""
         size = len(buffer.array)
         if size <= REUSED_BYTES:
-            if size not in self._spare and len(self._spare) >= 4:
-                self._spare.clear()
+            if size not in self._spare and len(self._spare) >= 3:
+                self._spare = {}
             spare = self._spare.setdefault(size, [])
             if len(spare) < 4:
                 spare.append(buffer)
+
+
+def _describe(faults: int) -> str:
+    if faults & NOT_FINITE:
+        return "The circuit was given NaN or infinity, in its inputs or its weights."
+    if faults & ZERO_NORM:
+        return "A row of amplitudes is all zero, so it cannot be normalised to a quantum state."
+    return "The amplitudes must have norm 1. Use normalize=True to normalise them automatically."

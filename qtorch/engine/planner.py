@@ -9,14 +9,12 @@ from qtorch.circuit.split import split
 from qtorch.engine.blueprint import Blueprint, Precision
 from qtorch.engine.contraction import LINE_CYCLES, plan_contraction
 from qtorch.engine.memory import require_memory
-from qtorch.engine.statevector import fits_single_row, group_cycles, plan_state_vector
+from qtorch.engine.statevector import Layout, estimate, layouts, plan_state_vector
 
-Strategy = Literal["contraction", "rows_in_lanes", "amplitudes_in_lanes"]
+Strategy = Literal["contraction"] | Layout
 
 WORDS_PER_GATE = 48
 """The search for a contraction stops at this many Pauli words for each gate, to keep planning quick."""
-MAX_WIRES_IN_GROUPS = 14
-"""Beyond this, a state for every lane would only waste cache and memory."""
 SMALL_WIRES = 24
 EXTRA_WORDS = 100_000
 """Beyond `SMALL_WIRES` a state vector is so costly that the search may follow this many more."""
@@ -28,7 +26,7 @@ class Planner:
     def __init__(self, program: Program, precision: Precision, strategy: Strategy | None = None) -> None:
         self._precision, self._strategy = precision, strategy
         self._parts = [(part, fuse(part)) for part in split(program)]
-        self._states: dict[tuple[int, bool], Blueprint] = {}
+        self._states: dict[tuple[int, Layout], Blueprint] = {}
 
         contractions = [self._contract(index) for index in range(len(self._parts))]
         self._contracted = [each for each in contractions if each]
@@ -46,11 +44,11 @@ class Planner:
         return self._contracted + [self._simulate(index, rows) for index in self._simulated]
 
     def _word_limit(self, index: int) -> float:
-        part, operations = self._parts[index]
+        part, _ = self._parts[index]
         search = WORDS_PER_GATE * len(part.gates) + len(part.terms) + EXTRA_WORDS * (part.wires > SMALL_WIRES)
         if self._strategy == "contraction":
             return search + EXTRA_WORDS
-        return min(search, 3 * group_cycles(part, operations, self._precision, False) / LINE_CYCLES)
+        return min(search, 3 * self._group_cycles(index) / LINE_CYCLES)
 
     def _contract(self, index: int) -> Blueprint | None:
         part, operations = self._parts[index]
@@ -59,28 +57,23 @@ class Planner:
         blueprint = plan_contraction(part, operations, self._precision, self._word_limit(index))
         if blueprint is None or self._strategy or not part.wires:
             return blueprint
-        return (
-            blueprint if blueprint.cycles < group_cycles(part, operations, self._precision, False) else None
-        )
+        return blueprint if blueprint.cycles < self._group_cycles(index) else None
+
+    def _group_cycles(self, index: int) -> float:
+        return estimate(*self._parts[index], self._precision, "rows_in_lanes")[1]
 
     def _simulate(self, index: int, rows: int) -> Blueprint:
-        part, operations = self._parts[index]
-        precision = self._precision
-        single_row = fits_single_row(part, operations, precision)
-        if self._strategy == "rows_in_lanes":
-            single_row = False
-        elif single_row and self._strategy != "amplitudes_in_lanes":
-            by_groups = -(-rows // precision.lanes) * group_cycles(part, operations, precision, False)
-            single_row = part.wires > MAX_WIRES_IN_GROUPS or (
-                rows * group_cycles(part, operations, precision, True) < by_groups
-            )
-        if (index, single_row) not in self._states:
-            numbers = (1 if single_row else precision.lanes) * (
-                1 if is_real(part, operations) else 2
-            ) << part.wires
-            require_memory(
-                2 * numbers * precision.bits // 8,
-                f"A state of {part.wires} entangled wires, with its gradient,",
-            )
-            self._states[index, single_row] = plan_state_vector(part, operations, precision, single_row)
-        return self._states[index, single_row]
+        (part, operations), precision = self._parts[index], self._precision
+
+        def cost(layout: Layout) -> tuple[bool, float]:
+            once, each = estimate(part, operations, precision, layout)
+            groups = rows if layout == "amplitudes_in_lanes" else -(-rows // precision.lanes)
+            return layout != self._strategy, once + groups * each
+
+        layout = min(layouts(part, operations, precision), key=cost)
+        if (index, layout) not in self._states:
+            states = 2 * (1 if layout == "amplitudes_in_lanes" else precision.lanes)
+            size = states * (1 if is_real(part, operations) else 2) * precision.bits // 8 << part.wires
+            require_memory(size, f"A state of {part.wires} entangled wires, with its gradient,")
+            self._states[index, layout] = plan_state_vector(part, operations, precision, layout)
+        return self._states[index, layout]

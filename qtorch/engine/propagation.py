@@ -1,10 +1,10 @@
 """Write expectation values as sums and products, without a state vector.
 
-Wires that gates have joined form a *cluster*, and separate clusters are in a product state. So the expectation
-of a Pauli word after a gate follows from those of one or two words before it, each a product over the
-clusters that the gate joined. Only words that an output needs are followed, which traces out every wire that is
-finished with. For trees and chains a few words remain at each gate; for other circuits their number explodes,
-and the attempt is given up.
+Wires that gates have joined form a *cluster*, and separate clusters are in a product state. So the
+expectation of a Pauli word after a gate follows from those of one or two words before it, each a product over
+the clusters that the gate joined. Only words that an output needs are followed, which traces out every wire
+that is finished with. For trees and chains a few words remain at each gate; for other circuits their number
+explodes, and the attempt is given up.
 """
 
 import math
@@ -37,7 +37,7 @@ class Node(NamedTuple):
 
 
 class Branch(NamedTuple):
-    """``sign * weight * <word>`` before a gate. The weight is 1 (None), or the angle's cosine (0) or sine (1)."""
+    """``sign * weight * <word>`` before a gate. The weight is 1 (None), a cosine (0) or a sine (1)."""
 
     sign: int
     weight: int | None
@@ -70,7 +70,7 @@ def cluster_tree(operations: list[Operation], wires: int) -> tuple[list[Node], l
 
 
 def _spins(gate: Fused) -> Iterator[Spin]:
-    """Each control's projector is (1 + Z) / 2 or (1 - Z) / 2, which gives a product of commuting rotations."""
+    """Each control's projector is (1 + Z) / 2 or (1 - Z) / 2, which gives several commuting rotations."""
     target, share = 1 << gate.wire, 0.5 ** len(gate.controls)
     flip = (Factor(Z, Angle.constant(math.pi)), Factor(PHASE, Angle.constant(-math.pi)))
     for factor in gate.factors:

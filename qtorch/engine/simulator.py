@@ -1,16 +1,15 @@
 """Run a program on the CPU kernels: raw values and gradients, without autograd."""
 
-from array import array
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from qtorch.circuit.program import Operand, Program, Unitary
 from qtorch.engine.blueprint import Precision
 from qtorch.engine.job import Buffer, Job
-from qtorch.engine.kernels.feed import NOT_FINITE, ZERO_NORM
 from qtorch.engine.memory import require_memory
 from qtorch.engine.planner import Planner, Strategy
 
@@ -20,27 +19,31 @@ Kept = list[Buffer | None]
 class Simulator:
     """One program in one precision.
 
-    Operands are contiguous CPU tensors of that precision, with ``size`` numbers, or ``rows * size`` if per row.
+    Operands are contiguous CPU tensors of that precision, with ``size`` numbers, or ``rows * size`` if per
+    row.
     """
 
     def __init__(self, program: Program, dtype: torch.dtype, strategy: Strategy | None = None) -> None:
         self.program, self.dtype, self._strategy = program, dtype, strategy
         self._precision = Precision(torch.finfo(dtype).bits)
+        self._numpy_dtype = np.dtype(self._precision.dtype)
         self._planner = Planner(program, self._precision, strategy)
         self._strides = [operand.size * operand.per_row for operand in program.operands]
         self._matrices = {gate.matrix for gate in program.gates if isinstance(gate, Unitary) and gate.varies}
+        parts = program.preparation.amplitudes if program.preparation else ()
+        self._shared_amplitudes = [part for part in parts if part is not None and not self._strides[part]]
         self._jobs: dict[int, Job] = {}
         self._jobs_by_rows: dict[int, list[Job]] = {}
         self._unshared: dict[tuple[bool, ...], Simulator] = {}
 
     def jobs(self, rows: int) -> list[Job]:
-        """The jobs that run this many rows. Beyond a few packs of rows, the choice no longer changes."""
-        rows = rows if rows < 64 else 64
+        """The jobs that run this many rows. Plans are chosen for the nearest power of two below."""
+        rows = 1 << rows.bit_length() >> 1
         if rows not in self._jobs_by_rows:
             blueprints = self._planner.blueprints(rows)
             for blueprint in blueprints:
                 if id(blueprint) not in self._jobs:
-                    self._jobs[id(blueprint)] = Job(blueprint, self._precision)
+                    self._jobs[id(blueprint)] = Job(blueprint, self._precision, len(self._strides))
             self._jobs_by_rows[rows] = [self._jobs[id(blueprint)] for blueprint in blueprints]
         return self._jobs_by_rows[rows]
 
@@ -59,53 +62,50 @@ class Simulator:
         self, operands: Sequence[Tensor], rows: int, shape: tuple[int, ...], keep: bool = False
     ) -> tuple[Tensor, Kept]:
         """The ``rows * columns`` outputs in the given shape, and what `backward` can resume from."""
-        jobs = self.jobs(rows)
-        require_memory(rows * self.program.columns * self._precision.bits // 8, "The output")
-        output = torch.zeros(shape, dtype=self.dtype, device="cpu")
+        jobs, columns = self.jobs(rows), self.program.columns
+        require_memory(rows * columns * self.dtype.itemsize, "The output")
+        output = torch.from_numpy(np.zeros(shape, self._numpy_dtype))  # Half the time of `torch.zeros`.
         if not rows:
             return output, []
         for real, imaginary in self._matrices:
-            _check_unitary(
-                operands[real],
-                None if imaginary is None else operands[imaginary],
-                self.program.operands[real],
-            )
-        tensors = array("q")
+            imaginary_part = None if imaginary is None else operands[imaginary]
+            _check_unitary(operands[real], imaginary_part, self.program.operands[real])
+        tensors: list[int] = []
         for operand, stride in zip(operands, self._strides, strict=True):
-            tensors.extend((operand.data_ptr(), 0, 0, 0, stride))
-        tensors.extend((0, 0, output.data_ptr(), 1, self.program.columns))
-        kept = []
-        for job in jobs:
-            faults, states = job.forward(tensors, rows, keep)
-            if faults:
-                raise ValueError(_describe(faults))
-            kept.append(states)
-        return output, kept
+            tensors += operand.data_ptr(), 0, 0, 0, stride
+        tensors += 0, 0, output.data_ptr(), 1, columns
+        return output, [job.run(tensors, rows, False, keep, None) for job in jobs]
 
     def backward(
         self, operands: Sequence[Tensor], rows: int, cotangent: Tensor, wanted: Sequence[bool], kept: Kept
     ) -> list[Tensor | None]:
         """The gradients of the ``wanted`` operands. Empties ``kept``, whose states it uses up."""
+        if rows > 1 and any(wanted[index] for index in self._shared_amplitudes):
+            return self._backward_by_row(operands, rows, cotangent, wanted)
         gradients: list[Tensor | None] = []
-        tensors = array("q")
+        tensors: list[int] = []
         for operand, stride, want in zip(operands, self._strides, wanted, strict=True):
-            gradient = torch.zeros_like(operand, memory_format=torch.contiguous_format) if want else None
-            tensors.extend(
-                (operand.data_ptr(), 0, 0 if gradient is None else gradient.data_ptr(), want, stride)
-            )
+            gradient = torch.from_numpy(np.zeros(tuple(operand.shape), self._numpy_dtype)) if want else None
+            tensors += operand.data_ptr(), 0, 0 if gradient is None else gradient.data_ptr(), want, stride
             gradients.append(gradient)
-        tensors.extend((cotangent.data_ptr(), 0, 0, 0, self.program.columns))
+        tensors += cotangent.data_ptr(), 0, 0, 0, self.program.columns
         for job in reversed(self.jobs(rows) if rows else ()):
-            job.backward(tensors, rows, kept.pop() if kept else None)
+            job.run(tensors, rows, True, False, kept.pop() if kept else None)
         return gradients
 
-
-def _describe(faults: int) -> str:
-    if faults & NOT_FINITE:
-        return "The circuit was given NaN or infinity, in its inputs or its weights."
-    if faults & ZERO_NORM:
-        return "A row of amplitudes is all zero, so it cannot be normalised to a quantum state."
-    return "The amplitudes must have norm 1. Use normalize=True to normalise them automatically."
+    def _backward_by_row(
+        self, operands: Sequence[Tensor], rows: int, cotangent: Tensor, wanted: Sequence[bool]
+    ) -> list[Tensor | None]:
+        """Workers write the gradient of starting amplitudes directly, so each row needs its own copy."""
+        copied, copies = self._shared_amplitudes, list(operands)
+        for index in copied:
+            copies[index] = operands[index].detach().reshape(1, -1).repeat(rows, 1)
+        per_row = tuple(each.per_row or index in copied for index, each in enumerate(self.program.operands))
+        gradients = self.with_per_row(per_row).backward(copies, rows, cotangent, wanted, [])
+        for index in copied:
+            if (gradient := gradients[index]) is not None:
+                gradients[index] = gradient.sum(0).reshape(operands[index].shape)
+        return gradients
 
 
 def _check_unitary(real: Tensor, imaginary: Tensor | None, operand: Operand) -> None:

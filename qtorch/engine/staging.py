@@ -1,6 +1,7 @@
 """Turn scheduled operations into the tables of `Stage`, following each wire's place in the state."""
 
 from collections.abc import Callable
+from typing import Any
 
 from qtorch.circuit.fusion import Fused, Operation, Relabel
 from qtorch.circuit.lightcone import bits
@@ -16,8 +17,8 @@ class Stager:
     """Builds stages in time order.
 
     ``position[wire]`` is the wire's bit in an amplitude's index; the lowest ``lane_wires`` bits are lanes.
-    A wire is *open* once it may differ from 0. Amplitudes with a 1 on any other wire are zero and are skipped,
-    so a first layer of one-wire gates costs as little as writing down a product state.
+    A wire is *open* once it may differ from 0. Amplitudes with a 1 on any other wire are zero and are
+    skipped, so a first layer of one-wire gates costs as little as writing down a product state.
     """
 
     def __init__(
@@ -83,7 +84,7 @@ class Stager:
         shift = self._precision.lane_bits - self._lane_wires
         far = [(self.position[wire] + shift, value) for wire, value in controls.items() if wire not in bit]
         flips = [frame.flips[bit[wire]] for wire in reversed(targets)]
-        shape = {
+        shape: dict[str, Any] = {
             "flip": flips[0],
             "mask": sum(1 << position for position, _ in far),
             "bits": sum(value << position for position, value in far),

@@ -1,7 +1,9 @@
 """Plan a state-vector simulation."""
 
+from typing import Literal
+
 from qtorch.circuit.fusion import FLIP, PHASE, Fused, Operation, X, Y, Z, is_real
-from qtorch.circuit.program import Marginal, Program, Term, Unitary
+from qtorch.circuit.program import CONSTANT, Marginal, Program, Term, Unitary
 from qtorch.engine.blueprint import Blueprint, Precision
 from qtorch.engine.frame import counting_steps
 from qtorch.engine.kernels import prepare
@@ -16,6 +18,12 @@ from qtorch.engine.schedule import passes
 from qtorch.engine.slots import Slots
 from qtorch.engine.staging import Stager
 
+Layout = Literal["rows_in_lanes", "amplitudes_in_lanes", "shared_operator"]
+"""What the SIMD lanes hold: a row each, one row's amplitudes, or an operator's basis states."""
+
+MAX_WIRES_IN_GROUPS = 14
+"""Beyond this, a state for every lane would only waste cache and memory."""
+MAX_OPERATOR_WIRES = 8
 TILE_BYTES = 32 * 1024
 """A tile and its adjoint: about the first-level cache."""
 LARGE_TILE_BYTES, LARGE_STATE_BYTES = 512 * 1024, 4 << 20
@@ -36,31 +44,56 @@ def _widest(operations: list[Operation]) -> int:
     return max([2, *(len(each.wires) for each in operations if isinstance(each, Unitary))])
 
 
-def fits_single_row(program: Program, operations: list[Operation], precision: Precision) -> bool:
-    """Whether enough wires remain for every gate when some of them lie in the lanes."""
-    return program.wires - precision.lane_bits >= _widest(operations)
+def layouts(program: Program, operations: list[Operation], precision: Precision) -> list[Layout]:
+    """The layouts that can run a program."""
+    possible: list[Layout] = []
+    if program.wires - precision.lane_bits >= _widest(operations):
+        possible.append("amplitudes_in_lanes")
+    if program.wires <= MAX_WIRES_IN_GROUPS or not possible:
+        possible.append("rows_in_lanes")
+    read = [factor.angle.operand for each in operations if isinstance(each, Fused) for factor in each.factors]
+    read += [
+        part for each in operations if isinstance(each, Unitary) for part in each.matrix if part is not None
+    ]
+    shared = not any(operand != CONSTANT and program.operands[operand].per_row for operand in read)
+    start = program.preparation
+    if shared and start and start.amplitudes.imaginary is None and program.wires <= MAX_OPERATOR_WIRES:
+        possible.append("shared_operator")
+    return possible
 
 
-def group_cycles(
-    program: Program, operations: list[Operation], precision: Precision, single_row: bool
-) -> float:
-    """Estimate a forward and a backward pass over one group of rows."""
-    real = is_real(program, operations)
+def _operator_blocks(program: Program, precision: Precision) -> int:
+    assert program.preparation
+    return -(-program.operands[program.preparation.amplitudes.real].size // precision.lanes)
+
+
+def estimate(
+    program: Program, operations: list[Operation], precision: Precision, layout: Layout
+) -> tuple[float, float]:
+    """Cycles for a forward and a backward pass: once for each call, and for each group of rows."""
+    real, single_row = is_real(program, operations), layout == "amplitudes_in_lanes"
     packs = 2.0 ** min(program.wires - precision.lane_bits * single_row, 200)
     fused = [each for each in operations if isinstance(each, Fused)]
     gates = [2.0 ** -len(each.controls) * (1 if real or _form(each) == GENERAL else 0.6) for each in fused]
     gates += [2.0 ** len(each.wires) for each in operations if isinstance(each, Unitary)]
-    per_pack = (4 if real else 15) * (sum(gates) + 1) + 4 * len(program.terms) + 8 * len(program.marginals)
     spills = 2 * packs * PACK_BYTES * (1 if real else 2) > CACHED_STATE_BYTES
-    return packs * per_pack * (1.3 if single_row else 1) * (1.5 if spills else 1) + GATE_CYCLES * (
-        len(gates) + 2
+    weight = packs * (1.3 if single_row else 1) * (1.5 if spills else 1)
+    evolving = weight * (4 if real else 15) * sum(gates) + GATE_CYCLES * len(gates)
+    measuring = (
+        weight * ((4 if real else 15) + 4 * len(program.terms) + 8 * len(program.marginals)) + 2 * GATE_CYCLES
     )
+    if layout != "shared_operator":
+        return 0.0, evolving + measuring
+    blocks = _operator_blocks(program, precision)
+    return 1.3 * blocks * evolving, packs * blocks * precision.lanes * (2 if real else 4) + measuring
 
 
 def plan_state_vector(
-    program: Program, operations: list[Operation], precision: Precision, single_row: bool
+    program: Program, operations: list[Operation], precision: Precision, layout: Layout
 ) -> Blueprint:
-    """Plan a program's fused operations, with a row in each lane or a single row across the lanes."""
+    """Plan a program's fused operations."""
+    single_row = layout == "amplitudes_in_lanes"
+    blocks = _operator_blocks(program, precision) if layout == "shared_operator" else 0
     is_complex, lane_wires = not is_real(program, operations), precision.lane_bits * single_row
     fused = list(dict.fromkeys(each.factors for each in operations if isinstance(each, Fused)))
     columns = [term.column for term in program.terms]
@@ -117,35 +150,44 @@ def plan_state_vector(
         packs=1 << program.wires - lane_wires,
         single_row=int(single_row),
     )
+    forward, backward, resume = (plan._replace(actions=actions) for actions in _routes(plan, blocks > 0))
     gates = sum(isinstance(each, Fused | Unitary) for each in operations)
     return Blueprint(
         f"{'complex' if is_complex else 'real'} state vector on {program.wires} wires, "
         f"{'amplitudes' if single_row else 'rows'} in the SIMD lanes: "
-        f"{len(program.gates)} gates fused into {gates}, in {len(stages)} pass(es) over the state",
-        *(plan._replace(actions=actions) for actions in _routes(plan)),
+        f"{len(program.gates)} gates fused into {gates}, in {len(stages)} pass(es) over the state"
+        + ", run once for the batch as a shared operator"
+        * (blocks > 0),
+        forward,
+        backward,
+        resume,
         group_rows=1 if single_row else precision.lanes,
-        cycles=group_cycles(program, operations, precision, single_row),
+        cycles=estimate(program, operations, precision, layout)[1],
         slots=slots.count,
         is_complex=is_complex,
         entries=4 * len(fused),
         tile=1 << tile_wires,
-        column=1 << _widest(operations),
+        column=max(1 << _widest(operations), blocks * precision.lanes),
+        operator=blocks * plan.packs,
         packs=plan.packs,
     )
 
 
-def _routes(plan: StatePlan) -> tuple[list[Action], list[Action], list[Action]]:
+def _routes(plan: StatePlan, operator: bool) -> tuple[list[Action], list[Action], list[Action]]:
     """The actions of `Blueprint.forward`, ``backward`` and ``resume``."""
 
     def each(kind: int, items: range) -> list[Action]:
         return [Action(kind, item) for item in items]
 
     stages, marginals, take = range(len(plan.stages)), range(len(plan.marginals)), [Action(kernel.TAKE)]
-    evolve = [Action(kernel.CLEAR), Action(kernel.START), *each(kernel.APPLY, stages)]
+    start = [Action(kernel.START)]
+    evolve = [Action(kernel.APPLY_OPERATOR)] if operator else each(kernel.APPLY, stages)
+    undo = [Action(kernel.PULL_BACK_OPERATOR)] if operator else each(kernel.UNDO, stages[::-1])
+    forward = [*take, Action(kernel.CLEAR), *start, *evolve]
     measure = [Action(kernel.MEASURE), *each(kernel.COUNT, marginals), Action(kernel.REPORT)]
-    reverse = [Action(kernel.SEED), *each(kernel.SEED_COUNT, marginals), *each(kernel.UNDO, stages[::-1])]
+    reverse = [Action(kernel.SEED), *each(kernel.SEED_COUNT, marginals), *undo]
     reverse += [Action(kernel.GIVE_START), Action(kernel.GIVE)]
-    return take + evolve + measure, take + evolve + reverse, take + reverse
+    return forward + measure, forward + reverse, take + start * operator + reverse
 
 
 def _start(program: Program, lane_wires: int, slot: int) -> prepare.Start:

@@ -18,9 +18,7 @@ import torch
 from qtorch.engine.compiler import cached
 from qtorch.engine.kernels.primitive import call_address
 
-MIN_CYCLES_PER_WORKER = 30_000
-"""Less work than this does not pay for waking a thread."""
-STALL_SECONDS, SLOW_CYCLE_SECONDS, PAUSE_SECONDS = 1e-3, 1e-9, 0.25
+STALL_SECONDS, SLOW_CYCLE_SECONDS = 1e-3, 5e-10
 
 _CFunction = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 5)
 _pool = threading.Lock()
@@ -48,15 +46,31 @@ def _launcher() -> Any:
     return launcher
 
 
-def worker_count(cycles: float) -> int:
-    """How many workers should share this much work."""
-    return max(1, min(torch.get_num_threads(), int(cycles // MIN_CYCLES_PER_WORKER)))
+class Contention:
+    """On a busy machine a team often waits a whole time slice for one member, and one thread is faster."""
+
+    TOLERATED_SHARE, TOLERATED_SECONDS, PAUSE_SECONDS = 0.3, 0.02, 0.5
+
+    def __init__(self) -> None:
+        self.serial_until = self._latest = -math.inf
+        self._excess = 0.0
+
+    def note(self, lost: float, now: float) -> None:
+        """Count a stall. When stalls keep taking a large share of the time, pause the use of teams."""
+        forgiven = self.TOLERATED_SHARE * (now - self._latest)
+        self._excess, self._latest = (
+            max(0.0, self._excess + min(lost, self.TOLERATED_SECONDS) - forgiven),
+            now,
+        )
+        if self._excess > self.TOLERATED_SECONDS:
+            self.serial_until = now + self.PAUSE_SECONDS
+
+
+_contention = Contention()
 
 
 class Kernel:
     """A compiled kernel, bound to the address of its plan."""
-
-    _last_stall = _serial_until = -math.inf
 
     def __init__(self, compiled: Any, plan: int) -> None:
         self._address, self._function, self._plan = compiled.address, _CFunction(compiled.address), plan
@@ -70,7 +84,9 @@ class Kernel:
 
     def at_once(self, call: int, workers: int, task: int, group: int = 0, cycles: float = math.inf) -> int:
         """Do a task for all workers in parallel, unless the pool is in use or the cores are taken."""
-        if workers == 1 or (start := time.perf_counter()) < Kernel._serial_until or not _pool.acquire(False):
+        if workers == 1:
+            return self._function(self._plan, call, 0, task, group)
+        if (start := time.perf_counter()) < _contention.serial_until or not _pool.acquire(False):
             return self.in_turn(call, workers, task, group)
         try:
             launcher = _launcher()
@@ -81,11 +97,7 @@ class Kernel:
             faults = launcher(self._address, self._plan, call, workers, task, group)
         finally:
             _pool.release()
-        # On a busy machine a team waits a whole time slice for one member. Two stalls close together are no
-        # accident, so one thread does the work for a while.
         end = time.perf_counter()
-        if end - start > STALL_SECONDS + cycles * SLOW_CYCLE_SECONDS:
-            if start - Kernel._last_stall < 10 * STALL_SECONDS:
-                Kernel._serial_until = end + PAUSE_SECONDS
-            Kernel._last_stall = end
+        if (lost := end - start - cycles * SLOW_CYCLE_SECONDS) > STALL_SECONDS:
+            _contention.note(lost, end)
         return faults

@@ -1,4 +1,4 @@
-"""Copy and pickle a QNode, so that the modules and parameters it closes over stay those of the copied model."""
+"""Copy and pickle a QNode, so that the modules and parameters it closes over are those of the copy."""
 
 import copy
 import functools
@@ -12,7 +12,7 @@ import pennylane as qml
 import torch
 from pennylane_lightning.lightning_base._state_vector import LightningBaseStateVector
 
-from qtorch.circuit.guards import cell_contents
+from qtorch.circuit.inspection import cell_contents
 
 _OWNED = (torch.nn.Module, torch.nn.Parameter)
 
@@ -29,7 +29,9 @@ def rebound(value: Any, memo: dict[int, Any]) -> Any:
         return MethodType(value.__func__, rebound(value.__self__, memo))
     if isinstance(value, functools.partial):
         keywords = {name: rebound(each, memo) for name, each in value.keywords.items()}
-        return functools.partial(*(rebound(each, memo) for each in (value.func, *value.args)), **keywords)
+        return functools.partial(
+            rebound(value.func, memo), *(rebound(each, memo) for each in value.args), **keywords
+        )
     if not isinstance(value, FunctionType) or not value.__closure__:
         return value
     memo[id(value)] = value  # A function may close over itself.

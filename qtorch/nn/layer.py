@@ -14,7 +14,6 @@ from qtorch import backends
 from qtorch.backends.native import NativeBackend, NativeCircuit
 from qtorch.backends.pennylane import PennyLaneBackend, PennyLaneCircuit, special_request
 from qtorch.circuit.guards import Guard
-from qtorch.circuit.prologue import cast
 from qtorch.circuit.symbols import UntraceableError
 from qtorch.circuit.trace import PENNYLANE_LOCK, trace
 from qtorch.nn import _copying, _opaque
@@ -23,15 +22,19 @@ InitMethod = Callable[[Tensor], Tensor] | Mapping[str, Callable[[Tensor], Tensor
 
 
 class Compiled(NamedTuple):
-    """A circuit that is valid while its guard holds and the QNode's settings are the same objects."""
+    """A circuit that is valid while its guard holds and the QNode's settings are the same objects.
+
+    It ``converts`` if the tensors are not all in its precision and on its device already.
+    """
 
     circuit: NativeCircuit | PennyLaneCircuit
     guard: Guard
     settings: tuple
+    converts: bool
 
 
 class QuantumLayer(torch.nn.Module):
-    """A drop-in for ``qml.qnn.TorchLayer`` that compiles its circuit once and runs whole batches in one kernel.
+    """A drop-in for ``qml.qnn.TorchLayer`` that compiles its circuit and runs whole batches in one kernel.
 
     Inputs have the shape ``(*batch, features)``, and each row is its own sample. The output has the shape
     ``(*batch, *shape)`` for one measurement and ``(*batch, outputs)`` for a list of them. A tuple of n
@@ -42,7 +45,8 @@ class QuantumLayer(torch.nn.Module):
         weight_shapes: The shape of each weight, by argument name.
         init_method: A ``torch.nn.init`` function, or for each weight such a function or a tensor. By default
             angles are uniform in [0, 2π) radians.
-        backend: ``"native"``, a PennyLane device's name, or a backend object. By default a QNode on an ordinary
+        backend: ``"native"``, a PennyLane device's name, or a backend object. By default a QNode on an
+        ordinary
             simulator runs natively. Shots, transforms and other devices are honoured through PennyLane.
     """
 
@@ -97,14 +101,16 @@ class QuantumLayer(torch.nn.Module):
         if inputs is None and self._latest is None:
             return "Not compiled yet: call the layer, or pass example inputs to explain()."
         inputs = self._example(inputs)
-        return "\n".join(self._prepare(inputs, self._weights())[0].explain(max(1, inputs.shape[:-1].numel())))
+        return "\n".join(
+            self._prepare(inputs, self._weights()).circuit.explain(max(1, inputs.shape[:-1].numel()))
+        )
 
     def draw(self, inputs: Tensor | None = None, **options: Any) -> str:
         """The circuit for one row as text. The options are those of ``qml.draw``."""
         return self._on_one_row(qml.draw(self.qnode, **{"level": "device", **options}), inputs)
 
     def draw_mpl(self, inputs: Tensor | None = None, **options: Any) -> tuple[Any, Any]:
-        """The circuit for one row as a matplotlib figure and axes. The options are those of ``qml.draw_mpl``."""
+        """The circuit for one row as a matplotlib figure and axes. Takes the options of ``qml.draw_mpl``."""
         return self._on_one_row(qml.draw_mpl(self.qnode, **{"level": "device", **options}), inputs)
 
     def to_openqasm(self, inputs: Tensor, **options: Any) -> str:
@@ -129,7 +135,7 @@ class QuantumLayer(torch.nn.Module):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "QuantumLayer":
         twin = memo[id(self)] = object.__new__(type(self))
-        state = {**super().__getstate__(), "qnode": None, "_compiled": {}, "_closed_over": ()}
+        state: dict[str, Any] = {**super().__getstate__(), "qnode": None, "_compiled": {}, "_closed_over": ()}
         vars(twin).update(
             copy.deepcopy(state, memo),
             qnode=_copying.rebound(self.qnode, memo),
@@ -158,64 +164,57 @@ class QuantumLayer(torch.nn.Module):
                 return function(**{self.input_arg: row[None]}, **weights)
 
     def _weights(self) -> list[Tensor]:
-        parameters = self._parameters  # Much quicker than `getattr`, which parametrized weights need.
+        parameters: dict[str, Any] = self._parameters  # Quicker than `getattr`, which parametrizations need.
         return [parameters[name] if name in parameters else getattr(self, name) for name in self._names]
 
     def _run(self, inputs: Tensor, weights: list[Tensor]) -> Tensor:
-        circuit, tensors, dtype = self._prepare(inputs, weights)
-        output = circuit(tensors[0], tensors[1:])
-        return (
-            output
-            if output.dtype == dtype
-            else output.to(dtype.to_complex() if output.is_complex() else dtype)
-        )
+        compiled, tensors = self._prepare(inputs, weights), [inputs, *weights]
+        if not compiled.converts:
+            return compiled.circuit(tensors)
+        working, result = _precisions(inputs, weights)
+        output = compiled.circuit([_in_precision(each, working).to(inputs.device) for each in tensors])
+        return _in_precision(output, result)
 
-    def _prepare(
-        self, inputs: Tensor, weights: list[Tensor]
-    ) -> tuple[NativeCircuit | PennyLaneCircuit, list[Tensor], torch.dtype]:
-        """The circuit, its inputs and weights in the working precision, and the precision of the result."""
-        result = dtype = inputs.dtype
-        tensors = [inputs, *weights]
-        if dtype not in (torch.float32, torch.float64) or any(weight.dtype != dtype for weight in weights):
-            dtype, result = _precisions(inputs, weights)
-            tensors = [cast(each, dtype.to_complex() if each.is_complex() else dtype) for each in tensors]
-        device = inputs.device
-        if any(weight.device != device for weight in weights):
-            tensors = [each.to(device) for each in tensors]
-
-        qnode = self.qnode
-        key = (inputs.shape[-1:], tensors[0].dtype, device, *(weight.shape for weight in weights))
+    def _prepare(self, inputs: Tensor, weights: list[Tensor]) -> Compiled:
+        shape, qnode = inputs.shape, self.qnode
+        key: list[Any] = [shape[-1] if shape else None, inputs.dtype, inputs.device]
+        for weight in weights:
+            key += weight.shape, weight.dtype, weight.device
         settings = (qnode, qnode.func, qnode.device, qnode.shots, len(qnode.compile_pipeline), self.backend)
-        compiled = self._compiled.get(key)
+        compiled = self._compiled.get(tuple(key))
         if compiled is None or compiled.settings != settings or not compiled.guard.holds():
-            compiled = self._compiled[key] = self._compile(tensors, dtype, settings)
-        self.__dict__["_latest"] = inputs.shape, inputs.dtype
-        return compiled.circuit, tensors, result
+            guard, dtype = Guard(qnode.func), _precisions(inputs, weights)[0]
+            converts = any((each.dtype, each.device) != (dtype, inputs.device) for each in (inputs, *weights))
+            circuit = self._compile(inputs, weights, dtype, guard)
+            compiled = self._compiled[tuple(key)] = Compiled(circuit, guard, settings, converts)
+        self.__dict__["_latest"] = shape, key[1]
+        return compiled
 
-    def _compile(self, tensors: list[Tensor], dtype: torch.dtype, settings: tuple) -> Compiled:
-        qnode, backend, inputs = self.qnode, self.backend, tensors[0]
-        guard = Guard(qnode.func)
+    def _compile(
+        self, inputs: Tensor, weights: list[Tensor], dtype: torch.dtype, guard: Guard
+    ) -> NativeCircuit | PennyLaneCircuit:
+        qnode, backend = self.qnode, self.backend
         if isinstance(backend, PennyLaneBackend):
             qnode, reason = backend.adapt(qnode), "that backend was chosen"
         else:
             reason = special_request(qnode, any_device=backend is not None) or guard.problem or ""
-        if not reason:
             row = torch.empty(inputs.shape[-1:], dtype=inputs.dtype, device=inputs.device)
-            weights = dict(zip(self._names, tensors[1:], strict=True))
+            named = dict(zip(self._names, weights, strict=True))
             try:
-                traced = trace(qnode.func, self.input_arg, row, weights, dtype, qnode.device.wires)
-                return Compiled(
-                    NativeCircuit(traced, backend or NativeBackend(), dtype, inputs.device), guard, settings
-                )
+                if not reason:
+                    traced = trace(qnode.func, self.input_arg, row, named, dtype, qnode.device.wires)
+                    return NativeCircuit(traced, backend or NativeBackend(), dtype, inputs.device)
             except UntraceableError as error:
                 reason = str(error)
-        return Compiled(
-            PennyLaneCircuit(qnode, self.input_arg, self._names, reason, guard.generators), guard, settings
-        )
+        return PennyLaneCircuit(qnode, self.input_arg, self._names, reason, guard.generators)
+
+
+def _in_precision(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    return tensor.to(dtype.to_complex() if tensor.is_complex() else dtype)
 
 
 def _precisions(inputs: Tensor, weights: list[Tensor]) -> tuple[torch.dtype, torch.dtype]:
-    """The dtype to compute in, and that of the result: the inputs' own, unless they are not precise floats."""
+    """The dtype to compute in, and that of the result: the inputs' own, except for integers and autocast."""
     double = any(each.dtype in (torch.float64, torch.complex128) for each in (inputs, *weights))
     working = torch.float64 if double else torch.float32
     reduced = inputs.dtype.itemsize < 4 and torch.is_autocast_enabled(inputs.device.type)

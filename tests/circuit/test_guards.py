@@ -58,6 +58,11 @@ class Settings:
         return self.value
 
 
+class Derived(Settings):
+    def __call__(self):
+        return super().__call__()
+
+
 def nonlocal_variable():
     value = 0.1
 
@@ -94,6 +99,7 @@ CHANGES = {
     ),
     "slots": held_in(lambda: Slotted(0.1), lambda h: h.value, lambda h: setattr(h, "value", 0.9)),
     "callable object": held_in(Settings, lambda h: h(), lambda h: setattr(h, "_value", 0.9)),
+    "super": held_in(Derived, lambda h: h(), lambda h: setattr(h, "_value", 0.9)),
     "method": lambda: ((made := Settings()).get, lambda: setattr(made, "_value", 0.9)),
 }
 
@@ -170,7 +176,7 @@ DRAWS = {
 def test_random_draws_follow_the_seed_as_in_pennylane(name):
     def sequence(use):
         step = use(DRAWS[name]())
-        for seed in (random.seed, np.random.seed, torch.manual_seed):  # noqa: NPY002
+        for seed in (random.seed, np.random.seed, torch.manual_seed):
             seed(0)
         return [float(step()) for _ in range(3)]
 

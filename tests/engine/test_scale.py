@@ -119,8 +119,8 @@ def test_the_number_of_threads_changes_only_rounding():
 
 
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="needs an x86 processor")
-def test_the_kernels_are_right_with_avx2_packs():
-    features = "+avx,+avx2,+fma,+bmi,+popcnt,+sse4.2"
+@pytest.mark.parametrize("features", ["+avx2,+fma", "+avx,+fma"], ids=["AVX2", "the width of NEON"])
+def test_the_kernels_are_right_with_narrower_packs(features):
     environment = os.environ | {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": features}
     tests = str(Path(__file__).with_name("test_strategies.py"))
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", tests, "-k", "False"]

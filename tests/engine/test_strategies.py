@@ -20,7 +20,7 @@ COMPLEX += [qml.IsingXX, qml.IsingYY, qml.IsingZZ, qml.IsingXY, qml.ControlledPh
 seeded = settings(max_examples=15, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
 
 
-def random_circuit(seed, wires, gates, real, measure, amplitudes=False, dense=False):
+def random_circuit(seed, wires, gates, real, measure, amplitudes=False, dense=False, shared=False):
     """A quantum function whose gates, wires and angles all follow from the seed."""
     rng = np.random.default_rng(seed)
 
@@ -62,7 +62,11 @@ def random_circuit(seed, wires, gates, real, measure, amplitudes=False, dense=Fa
     read = some_wires(int(rng.integers(1, (wires if dense else min(wires, 3)) + 1)))
 
     def circuit(inputs, w):
-        values = [*inputs, *w, *torch.tensor([0.3, np.pi / 2], dtype=torch.float64)]
+        values = [
+            *(w[:FEATURES] if shared else inputs),
+            *w,
+            *torch.tensor([0.3, np.pi / 2], dtype=torch.float64),
+        ]
         if amplitudes:
             qml.AmplitudeEmbedding(inputs[:length], prepared, pad_with=0.0)
         for wire in range(0, wires, 2):
@@ -112,6 +116,29 @@ def test_amplitudes_in_lanes(real, seed, wires, measure, amplitudes, dtype):
 
 @pytest.mark.parametrize("real", [True, False])
 @seeded
+@given(st.integers(0, 10**6), st.integers(1, 8), st.sampled_from([1, 2, 19]), dtypes)
+def test_shared_operator(real, seed, wires, rows, dtype):
+    circuit = random_circuit(seed, wires, 12, real, "state", amplitudes=True, dense=True, shared=True)
+    assert "shared operator" in check(circuit, wires, rows, "shared_operator", dtype).explain()
+
+
+@pytest.mark.parametrize("kept_bytes", [0, job.KEPT_BYTES])
+def test_shared_operator_on_more_amplitudes_than_lanes(kept_bytes, monkeypatch):
+    def circuit(inputs, w):
+        qml.AmplitudeEmbedding(inputs, range(6), pad_with=0.0)
+        qml.StronglyEntanglingLayers(w, range(6))
+        return qml.probs([0, 4])
+
+    monkeypatch.setattr(job, "KEPT_BYTES", kept_bytes)
+    backend = NativeBackend("shared_operator")
+    assert (
+        "shared operator"
+        in assert_matches(circuit, {"w": (1, 6, 3)}, random_rows(11, 37), backend=backend).explain()
+    )
+
+
+@pytest.mark.parametrize("real", [True, False])
+@seeded
 @given(st.integers(0, 10**6), st.integers(1, 5), st.sampled_from(["expval", "probs"]), dtypes)
 def test_contraction(real, seed, wires, measure, dtype):
     explained = check(
@@ -137,6 +164,16 @@ def test_workers_share_one_large_state(measure):
 def test_several_groups_of_rows_with_states_kept_or_recomputed(strategy, kept_bytes, monkeypatch):
     monkeypatch.setattr(job, "KEPT_BYTES", kept_bytes)
     check(random_circuit(3, 7, 25, False, "probs", amplitudes=strategy != "contraction"), 7, 37, strategy)
+
+
+@pytest.mark.parametrize("strategy", ["rows_in_lanes", "amplitudes_in_lanes"])
+def test_trainable_starting_amplitudes_shared_by_many_rows(strategy):
+    def circuit(inputs, w):
+        qml.AmplitudeEmbedding(w, range(7), pad_with=0.0)
+        qml.BasicEntanglerLayers(inputs.reshape(2, 7), range(7))
+        return qml.probs([0, 6])
+
+    assert_matches(circuit, {"w": 100}, random_rows(20, 14), backend=NativeBackend(strategy))
 
 
 def test_real_circuits_take_the_real_path():

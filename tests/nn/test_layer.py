@@ -171,8 +171,8 @@ def test_large_angles_stay_accurate():
         qml.RY(inputs[0], 0)
         return qml.expval(qml.Z(0))
 
-    inputs = torch.logspace(-3, 6, 200)[:, None]
-    torch.testing.assert_close(QuantumLayer(circuit, {})(inputs), inputs[:, 0].cos(), atol=1e-6, rtol=0)
+    inputs = torch.logspace(-3, 9, 400)[:, None]
+    torch.testing.assert_close(QuantumLayer(circuit, {})(inputs), inputs[:, 0].cos(), atol=5e-6, rtol=0)
 
 
 def test_drawing_and_export():

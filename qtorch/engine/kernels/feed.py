@@ -78,6 +78,8 @@ class Workspace(NamedTuple):
     tile: Amplitudes
     adjoint_tile: Amplitudes
     column: Amplitudes
+    operator: Amplitudes
+    operator_adjoint: Amplitudes
 
 
 class Call(NamedTuple):

@@ -18,7 +18,7 @@ GENERAL, ABOUT_X, ABOUT_Y, DIAGONAL, DENSE, VARYING_DENSE = range(6)
 
 
 class Sweep(NamedTuple):
-    """One gate applied at ``count`` positions of a tile: ``start``, then ``^= steps[trailing_zeros(k)]``.
+    """One gate applied at ``length`` positions of a tile: ``start``, then ``^= steps[trailing_zeros(k)]``.
 
     A 2 x 2 gate mixes each position with ``position ^ flip``, and its off-diagonal entries are multiplied by
     ``sign``. It acts only where an amplitude's index in the whole state has ``index & mask == bits``.
@@ -29,7 +29,7 @@ class Sweep(NamedTuple):
     form: int
     place: int
     start: int = 0
-    count: int = 0
+    length: int = 0
     steps: Ints = ()
     flip: int = 0
     sign: float = 1.0
@@ -88,7 +88,7 @@ def acts_on_tile(sweep: Sweep, base: int, lanes: int) -> bool:
 def apply_pairs(sweep: Sweep, mix: Callable, matrix: tuple, tile: Amplitudes) -> None:
     """Apply a 2 x 2 gate."""
     i = sweep.start
-    for k in range(1, sweep.count + 1):
+    for k in range(1, sweep.length + 1):
         j = i ^ sweep.flip
         tile[i], tile[j] = mix(matrix, tile[i], tile[j])
         i ^= sweep.steps[trailing_zeros(k)]
@@ -100,7 +100,7 @@ def undo_pairs(sweep: Sweep, mix: Callable, inverse: tuple, tile: Amplitudes, ad
     upper = lower = filled(tile[0], 0)
     first = second = real(upper)
     i = sweep.start
-    for k in range(1, sweep.count + 1):
+    for k in range(1, sweep.length + 1):
         j = i ^ sweep.flip
         x, y, p, q = tile[i], tile[j], adjoint[i], adjoint[j]
         first, second = first + imag(conj(p) * x), second + imag(conj(q) * y)
@@ -116,7 +116,7 @@ def apply_dense(sweep: Sweep, space: Workspace, tile: Amplitudes, inverse: bool)
     """Apply a dense gate, or its conjugate transpose."""
     size, column, i = len(sweep.offsets), space.column, sweep.start
     row_step, column_step, sign = (1, size, -1.0) if inverse else (size, 1, 1.0)
-    for k in range(1, sweep.count + 1):
+    for k in range(1, sweep.length + 1):
         for c in range(size):
             column[c] = tile[i ^ sweep.offsets[c]]
         for r in range(size):
@@ -135,7 +135,7 @@ def apply_dense(sweep: Sweep, space: Workspace, tile: Amplitudes, inverse: bool)
 def add_dense_slopes(sweep: Sweep, slopes: Reals, before: Amplitudes, adjoint: Amplitudes) -> None:
     """The gradient of a dense gate's entries, from the state before it and the adjoint after it."""
     size, i = len(sweep.offsets), sweep.start
-    for k in range(1, sweep.count + 1):
+    for k in range(1, sweep.length + 1):
         for r in range(size):
             for c in range(size):
                 slope = adjoint[i ^ sweep.offsets[r]] * conj(before[i ^ sweep.offsets[c]])

@@ -31,14 +31,15 @@ class Pauli(NamedTuple):
 class Outcomes(NamedTuple):
     """A `Marginal`: the outcomes, and the settings of the other wires, enumerated as in `Sweep`.
 
-    With rows in the lanes, results go to the slots from ``place``; otherwise to the output columns from there.
+    With rows in the lanes, results go to the slots from ``place``; otherwise to the output columns from
+    there.
     """
 
     place: int
     amplitudes: int
-    count: int
+    length: int
     steps: Ints
-    rest_count: int
+    rest_length: int
     rest_steps: Ints
 
 
@@ -111,7 +112,7 @@ def measure_outcomes(
     workers: int,
 ) -> None:
     """Report the probability or the amplitude of one worker's share of the outcomes."""
-    first, end = share(outcomes.count, worker, workers)
+    first, end = share(outcomes.length, worker, workers)
     i = position(outcomes.steps, first)
     for outcome in range(first, end):
         if outcomes.amplitudes:
@@ -121,7 +122,7 @@ def measure_outcomes(
         else:
             total = recent = space.values[ZERO]
             j = i
-            for k in range(1, outcomes.rest_count + 1):
+            for k in range(1, outcomes.rest_length + 1):
                 value = amplitude_at(state, j, single_row)
                 recent += real(conj(value) * value)
                 if k & 1023 == 0:
@@ -143,13 +144,13 @@ def seed_outcomes(
     workers: int,
 ) -> None:
     """Add the gradient of `measure_outcomes` to the adjoint vector."""
-    first, end = share(outcomes.count, worker, workers)
+    first, end = share(outcomes.length, worker, workers)
     i = position(outcomes.steps, first)
     for outcome in range(first, end):
         place = outcomes.place + (outcome << outcomes.amplitudes)
         weight = cotangent_at(space, output, place, single_row)
         j = i
-        for k in range(1, outcomes.rest_count + 1):
+        for k in range(1, outcomes.rest_length + 1):
             total = amplitude_at(adjoint, j, single_row)
             if outcomes.amplitudes:
                 total += compose(total, weight, cotangent_at(space, output, place + 1, single_row))

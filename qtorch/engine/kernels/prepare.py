@@ -101,6 +101,15 @@ def load_start(
     return 0
 
 
+@inline
+def wants_gradient(start: Start, tensors: Span) -> bool:
+    """Whether anything asks for the gradient of the starting amplitudes."""
+    wanted = 0
+    for index in start.tensors:
+        wanted |= len(tensors[index].gradient)
+    return wanted != 0
+
+
 @kernel
 def give_start(
     start: Start,
@@ -113,10 +122,8 @@ def give_start(
     single_row: int,
 ) -> None:
     """Add the gradient of the starting amplitudes, given the adjoint vector with every gate undone."""
-    square, lanes, wanted = space.square, lane_count(state[0]), 0
-    for index in start.tensors:
-        wanted |= len(tensors[index].gradient)
-    if wanted and start.norm == DIVIDE:
+    square, lanes = space.square, lane_count(state[0])
+    if start.norm == DIVIDE:
         clear(state, 0, start.packs)
         load_start(start, tensors, space, state, row, rows, single_row)
         radial, scale = overlap(state, adjoint, start.packs, single_row), space.values[start.slot]

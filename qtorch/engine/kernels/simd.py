@@ -7,7 +7,7 @@ registers. Every function also takes real packs, so one kernel serves real and c
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from llvmlite import binding, ir
 from numba import config, types
@@ -17,13 +17,13 @@ from numba.extending import lower_builtin, models, register_model
 from qtorch.engine.kernels.primitive import INT, call_llvm, declare, primitive
 
 _FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
-PACK_BYTES = 64 if "+avx512f" in _FEATURES else 32
-"""One AVX-512 or AVX2 register, or two of Arm's 32 NEON registers."""
+PACK_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx2" in _FEATURES else 16
+"""One AVX-512, AVX2 or NEON register."""
 
 LANE = ir.IntType(32)
 _FLAGS = ("contract", "reassoc", "nsz")
-Builder = ir.IRBuilder
-Value = Any
+Builder: TypeAlias = ir.IRBuilder
+Value: TypeAlias = Any
 
 
 class PackType(types.Type):
@@ -243,11 +243,15 @@ def cos_sin(builder: Builder, angle: Value) -> Value:
             total = apply("fma", total, square, (-1) ** k / math.factorial(2 * k + first_power))
         return total
 
-    # Pi in two parts keeps the remainder accurate for large angles; the clamp keeps absurd ones bounded.
-    high = 3.1415927410125732 if single else math.pi
-    low = math.pi - high + math.sin(math.pi)
-    turns = apply("rint", builder.fmul(angle, vector(1 / math.pi)))
-    rest = apply("fma", turns, -low, apply("fma", turns, -high, angle))
+    def reduce(value: Value, half_turns: int) -> tuple[Value, Value]:
+        # Pi in two parts keeps the remainder accurate.
+        high = 3.1415927410125732 if single else math.pi
+        low = math.pi - high + math.sin(math.pi)
+        count = apply("rint", builder.fmul(value, vector(1 / (half_turns * math.pi))))
+        return count, apply("fma", count, -half_turns * low, apply("fma", count, -half_turns * high, value))
+
+    # For a huge angle the count of whole turns is itself rounded, so a second reduction takes up the rest.
+    turns, rest = reduce(reduce(angle, 2)[1], 1)
     rest = builder.select(builder.fcmp_ordered("<", apply("fabs", rest), vector(2.0)), rest, vector(0.0))
     odd = apply("fabs", apply("fma", apply("rint", builder.fmul(turns, vector(0.5))), -2.0, turns))
     sign, square = apply("fma", odd, -2.0, 1.0), builder.fmul(rest, rest)

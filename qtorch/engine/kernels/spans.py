@@ -152,11 +152,11 @@ def _fields(table: type) -> list[Any]:
 
 
 @cache
-def _layout(annotation: Any) -> str:
+def layout(annotation: Any) -> str:
     """The `struct` format of an int, a float, a span or a table."""
     if annotation in (int, float):
         return "q" if annotation is int else "d"
-    return "qq" if get_origin(annotation) else "".join(map(_layout, _fields(annotation)))
+    return "qq" if get_origin(annotation) else "".join(map(layout, _fields(annotation)))
 
 
 class Memory:
@@ -178,9 +178,9 @@ class Memory:
             return items
         if not isinstance(items[0], tuple):
             return np.array(items, np.int64)
-        layout = _layout(type(items[0]))
-        rows = items if len(layout) == len(items[0]) else map(self._words, items)
-        return np.frombuffer(b"".join(starmap(struct.Struct(layout).pack, rows)), np.int64)
+        codes = layout(type(items[0]))
+        rows = items if len(codes) == len(items[0]) else map(self._words, items)
+        return np.frombuffer(b"".join(starmap(struct.Struct(codes).pack, rows)), np.int64)
 
     def _words(self, table: tuple) -> list[int | float]:
         words: list[int | float] = []

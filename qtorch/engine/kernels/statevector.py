@@ -17,12 +17,19 @@ from qtorch.engine.kernels.measure import (
     seed_outcomes,
     seed_paulis,
 )
-from qtorch.engine.kernels.prepare import Start, give_start, load_start
+from qtorch.engine.kernels.prepare import Start, give_start, load_start, wants_gradient
 from qtorch.engine.kernels.primitive import inline
+from qtorch.engine.kernels.shared_operator import (
+    apply_operator,
+    build_operator,
+    pull_back_operator,
+    undo_operator,
+)
 from qtorch.engine.kernels.simd import lane_count
 from qtorch.engine.kernels.stages import Stage, apply_stage, undo_stage
 
 TAKE, CLEAR, START, APPLY, MEASURE, COUNT, REPORT, SEED, SEED_COUNT, UNDO, GIVE_START, GIVE = range(12)
+APPLY_OPERATOR, PULL_BACK_OPERATOR = range(12, 14)
 IN_TURN = (REPORT, GIVE)
 """Actions in which workers on the same state would add to the same numbers, so they take turns."""
 
@@ -64,6 +71,9 @@ def perform(plan: StatePlan, call: Call, action: Action, worker: int, group: int
     whole = tensors[len(tensors) - 1]
     output = Tensor(whole.values[row * whole.stride :], whole.gradient[row * whole.stride :], whole.stride)
 
+    # With a shared operator the starting amplitudes wait apart, and their adjoint takes the state's place.
+    initial, initial_adjoint = (space.column, state) if len(space.operator) else (state, adjoint)
+
     faults = 0
     if kind == TAKE:
         faults = take(plan.per_row, tensors, space, row, rows)
@@ -75,7 +85,8 @@ def perform(plan: StatePlan, call: Call, action: Action, worker: int, group: int
     elif kind == CLEAR:
         clear(state, first, end)
     elif kind == START and part == 0:
-        faults = load_start(plan.start, tensors, space, state, row, rows, single)
+        clear(space.column, 0, len(space.column) if len(space.operator) else 0)
+        faults = load_start(plan.start, tensors, space, initial, row, rows, single)
     elif kind == APPLY:
         apply_stage(plan.stages[action.item], space, state, part, parts)
     elif kind == MEASURE:
@@ -90,8 +101,14 @@ def perform(plan: StatePlan, call: Call, action: Action, worker: int, group: int
         seed_outcomes(plan.marginals[action.item], space, output, state, adjoint, single, part, parts)
     elif kind == UNDO:
         undo_stage(plan.stages[action.item], space, state, adjoint, part, parts)
-    elif kind == GIVE_START and part == 0:
-        give_start(plan.start, tensors, space, state, adjoint, row, rows, single)
+    elif kind == APPLY_OPERATOR:
+        apply_operator(space, state, plan.packs)
+    elif kind == PULL_BACK_OPERATOR:
+        pull_back_operator(
+            space, adjoint, plan.packs, state, plan.start.length * wants_gradient(plan.start, tensors)
+        )
+    elif kind == GIVE_START and part == 0 and wants_gradient(plan.start, tensors):
+        give_start(plan.start, tensors, space, initial, initial_adjoint, row, rows, single)
     elif kind == GIVE:
         distribute_torques(plan.per_row_gates, space)
         give(plan.per_row, tensors, space, row, rows)
@@ -105,12 +122,15 @@ def run_state_vector(
     plan, call = plans[0], calls[0]
     space, faults = call.spaces[worker], 0
     if task == CLOSE:
+        undo_operator(plan.stages, space, plan.packs)
         distribute_torques(plan.shared_gates, space)
         give(plan.shared, call.tensors, space, 0, 1)
         return 0
     if task < 0:
         faults = take(plan.shared, call.tensors, space, 0, 1)
         build_matrices(plan.shared_gates, space)
+        if len(space.operator):
+            build_operator(plan.stages, space, plan.packs, plan.start.length)
     if task == OPEN:
         return faults
 

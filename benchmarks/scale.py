@@ -1,0 +1,87 @@
+"""Measure what the sweep does not: the share of the processor's peak, width, memory and start-up.
+
+usage: python benchmarks/scale.py [peak] [width] [memory] [start]
+"""
+
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import families
+import pennylane as qml
+import torch
+from timing import seconds, step_of
+
+from qtorch import QuantumLayer
+
+
+def entangling(wires: int, layers: int) -> families.Circuit:
+    def circuit(inputs, w):
+        qml.AngleEmbedding(inputs, range(wires))
+        qml.StronglyEntanglingLayers(w, range(wires))
+        return families.every_z(wires)
+
+    return families.Circuit(circuit, (layers, wires, 3), wires)
+
+
+def training_step(circuit: families.Circuit, rows: int):
+    layer = QuantumLayer(circuit.function, {"w": circuit.weight_shape})
+    return step_of(layer, torch.rand(rows, circuit.features), train=True)
+
+
+def peak() -> None:
+    """Compare with a large float32 matrix product, which libraries run at nearly the processor's peak."""
+    square = torch.rand(4096, 4096)
+    best = max(2 * 4096**3 / seconds(lambda each=each: each @ each) for each in (square, square.numpy()))
+    print(f"matrix product: {best / 1e9:.0f} GFLOP/s")
+    for wires, rows in ((6, 4096), (10, 256), (16, 16), (22, 1)):
+        # A pair of amplitudes takes 28 operations forward and 80 backward. The first layer is nearly free.
+        operations = 108 * 2 ** (wires - 1) * wires * 11 * rows
+        rate = operations / seconds(training_step(entangling(wires, 12), rows))
+        print(f"{wires} wires, {rows} rows: {rate / 1e9:.0f} GFLOP/s, {rate / best:.0%} of that")
+
+
+def width() -> None:
+    for family, sizes in ((families.tree, (64, 256, 1024)), (families.matrix_product_state, (16, 64, 256))):
+        times = [f"{n} wires {seconds(training_step(family(n), 1024)) * 1e3:.2f} ms" for n in sizes]
+        print(f"{family.__name__}, 1,024 rows:", ", ".join(times))
+
+
+def _peak_memory(wires: int, layers: int, rows: int) -> str:
+    start = time.perf_counter()
+    training_step(entangling(wires, layers), rows)()
+    gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    elapsed = time.perf_counter() - start
+    return f"{wires} wires, {layers} layers, {rows} rows: {gigabytes:.2f} GB, {elapsed:.1f} s"
+
+
+def memory() -> None:
+    """The peak of a whole fresh process, libraries included."""
+    for case in ((20, 2, 1), (20, 100, 1), (12, 2, 65536), (28, 2, 1)):
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            print(pool.submit(_peak_memory, *case).result())
+
+
+def first_steps() -> None:
+    for circuit in (entangling(8, 4), families.qcnn(12), families.tree(1024)):
+        began = time.perf_counter()
+        training_step(circuit, 256)()
+        print(f"  {circuit.features} wires: {time.perf_counter() - began:.2f} s")
+
+
+def start() -> None:
+    with tempfile.TemporaryDirectory() as cache:
+        for state in ("cold", "warm"):
+            print(f"first steps with a {state} kernel cache", flush=True)
+            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+            subprocess.run([sys.executable, __file__, "first_steps"], env=environment, check=True)
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or ("peak", "width", "memory", "start"):
+        {each.__name__: each for each in (peak, width, memory, start, first_steps)}[name]()

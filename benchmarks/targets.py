@@ -1,0 +1,61 @@
+"""Show the machine code that the gate loops become on other processors.
+
+usage: python benchmarks/targets.py
+
+For each target, the complex float32 kernel is built at that target's pack width and compiled for it. The
+table gives the busiest loop, which undoes a general gate: it needs 44 multiplications of whole registers.
+"""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+
+# Features of an x86 host that give the pack width; then the target's triple, processor, and multiplications.
+TARGETS = {
+    "AVX-512": ("+avx512f", "x86_64-unknown-linux-gnu", "skylake-avx512", r"v(fn?m(add|sub)\d+|mul)ps.*zmm"),
+    "AVX2": ("+avx2,+fma", "x86_64-unknown-linux-gnu", "haswell", r"v(fn?m(add|sub)\d+|mul)ps.*ymm"),
+    "NEON": ("+avx,+fma", "aarch64-unknown-linux-gnu", "neoverse-n1", r"f(mla|mls|mul)\s+v\d+\.4s"),
+}
+
+
+def report(name: str) -> None:
+    from llvmlite import binding
+
+    from qtorch.engine.compiler import compiled_kernel
+    from qtorch.engine.kernels.statevector import StatePlan
+
+    _, triple, processor, multiplication = TARGETS[name]
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    machine = binding.Target.from_triple(triple).create_target_machine(processor, opt=3)
+    module = binding.parse_assembly(compiled_kernel(StatePlan, 32, True).inspect_llvm())
+    module.triple, module.data_layout = triple, str(machine.target_data)
+    loops = []
+    for label, block in re.findall(
+        r"^(\.LBB\w+):\n((?:\t.*\n)+)", machine.emit_assembly(module), re.MULTILINE
+    ):
+        if body := re.match(rf"(?s).*?{re.escape(label)}\n", block):
+            loops.append(body.group().splitlines())
+    busiest = max(loops, key=lambda lines: sum(bool(re.search(multiplication, line)) for line in lines))
+    counts = [
+        sum(bool(re.search(each, line)) for line in busiest) for each in (multiplication, r"\[sp|%r[sb]p\)")
+    ]
+    print(
+        f"{name}: {len(busiest)} instructions, {counts[0]} vector multiplications, {counts[1]} use the stack"
+    )
+
+
+if __name__ == "__main__":
+    if len(sys.argv) > 1:
+        report(sys.argv[1])
+    else:
+        for target, (features, *_) in TARGETS.items():
+            with tempfile.TemporaryDirectory() as cache:
+                settings = {
+                    "NUMBA_CPU_NAME": "x86-64",
+                    "NUMBA_CPU_FEATURES": features,
+                    "NUMBA_CACHE_DIR": cache,
+                }
+                subprocess.run([sys.executable, __file__, target], env=os.environ | settings, check=True)

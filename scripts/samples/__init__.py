@@ -1,0 +1,1 @@
+"""Generates the small jet samples that ship with qtorch. See docs/samples.md."""

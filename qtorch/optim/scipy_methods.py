@@ -46,7 +46,7 @@ def scipy_search(method: str, start: np.ndarray, options: dict[str, Any]) -> Sea
     """
 
     def objective(point: np.ndarray) -> float:
-        return getcurrent().parent.switch(point)  # type: ignore[union-attr]
+        return getcurrent().parent.switch(point)
 
     solver = greenlet(minimize)
     with warnings.catch_warnings(action="error", category=OptimizeWarning):

@@ -1,0 +1,194 @@
+"""A comparison of runs: one row for each group of seeds, with figures and what a reader must know."""
+
+import difflib
+import math
+import re
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from jinja2 import Environment, PackageLoader
+
+from qtorch.report.compare_groups import (
+    Estimate,
+    Group,
+    Run,
+    differing_keys,
+    estimate,
+    group_runs,
+    partition,
+    series,
+    swept_settings,
+)
+from qtorch.report.compare_plots import roc_figure, sweep_figure
+from qtorch.report.page import Section, _png_uri
+
+_HEADLINE = {
+    "test/auc": "AUC",
+    "test/accuracy": "Accuracy",
+    "test/tagging_power": "Tagging power",
+    "energy": "Energy",
+}
+_TRAINING_ONLY = re.compile(r"data\.(train_size|validation_\w+|batch_size)")
+_MAX_CURVES = 8
+
+
+class Comparison(NamedTuple):
+    """`table` is text for readers; `numbers` has every metric in full. `figures` are keyed by file stem."""
+
+    groups: list[Group]
+    table: pd.DataFrame
+    numbers: pd.DataFrame
+    notes: list[str]
+    figures: dict[str, Section]
+
+
+def compare(runs: Sequence[Run], metrics: Sequence[str] = (), against: Sequence[str] = ()) -> Comparison:
+    """Compare `runs` on `metrics`, and plot the first of them `against` each of these settings.
+
+    By default the metrics are the headline ones that the runs have, and the settings those that were swept.
+    """
+    groups, repeats = group_runs(runs)
+    available = list(dict.fromkeys(name for run in runs for name in run.metrics))
+    metrics = [_known(name, available, "metric", f"test/{name}") for name in metrics]
+    metrics = metrics or [name for name in _HEADLINE if name in available] or available
+    settings = {key for group in groups for key in group.settings}
+    against = [_known(key, settings, "setting", f"{key}._target_") for key in against] or swept_settings(
+        groups
+    )
+    figures = _roc_section(groups, against) | {
+        "against_" + re.sub(r"[^\w.]", "_", key): _sweep_section(groups, key, metrics[0]) for key in against
+    }
+    return Comparison(
+        groups, _table(groups, metrics), _numbers(groups, available), _notes(groups, repeats), figures
+    )
+
+
+def with_error(value: Estimate) -> str:
+    """`0.6671 ± 0.0023`: the error to two significant digits, and the mean to the same place."""
+    mean, error = map(float, value)
+    if math.isnan(mean):
+        return "n/a"
+    if not error > 1e-12 * abs(mean):  # One seed, or seeds that agree but for rounding.
+        return f"{mean:.5g}" + " ± 0" * (error >= 0)
+    decimals = max(0, 1 - math.floor(math.log10(float(f"{error:.1e}"))))
+    return f"{mean:.{decimals}f} ± {error:.{decimals}f}"
+
+
+def render_latex(comparison: Comparison) -> str:
+    """A `tabular` for the booktabs package, with the notes as comments."""
+    columns = "ll" + "r" * (comparison.table.shape[1] - 2)
+    tabular = comparison.table.to_latex(index=False, escape=True, column_format=columns)
+    comments = "".join(f"% {line}\n" for note in comparison.notes for line in note.splitlines())
+    return comments + tabular.replace("±", r"$\pm$")
+
+
+def render_html(comparison: Comparison) -> str:
+    """The whole comparison as one HTML document."""
+    templates = Environment(loader=PackageLoader("qtorch.report", "."), autoescape=True)
+    templates.filters["png"] = _png_uri
+    page = templates.get_template("compare.html.jinja")
+    return page.render(**comparison._asdict(), keys=differing_keys(comparison.groups))
+
+
+def _known(name: str, choices: Collection[str], kind: str, long_form: str) -> str:
+    for candidate in (name, long_form):
+        if candidate in choices:
+            return candidate
+    nearest = difflib.get_close_matches(name, choices, n=5, cutoff=0)
+    raise ValueError(f"No run has the {kind} {name!r}. The nearest are {', '.join(nearest)}.")
+
+
+def _title(metric: str) -> str:
+    return _HEADLINE.get(metric, metric)
+
+
+def _costs(group: Group) -> tuple[Estimate, Estimate]:
+    return estimate([run.parameters for run in group.runs]), estimate(
+        [run.train_seconds for run in group.runs]
+    )
+
+
+def _table(groups: Sequence[Group], metrics: Sequence[str]) -> pd.DataFrame:
+    rows = []
+    for group in groups:
+        first, (parameters, seconds) = group.runs[0], _costs(group)
+        rows.append(
+            {
+                "Model": group.label(),
+                "Data": first.data + " (generated)" * first.generated,
+                "Seeds": str(len(group.runs)),
+                **{_title(name): with_error(group.metric(name)) for name in metrics},
+                "Parameters": with_error(parameters) if parameters.error > 0 else f"{first.parameters:,}",
+                "Training (s)": with_error(seconds) if seconds.error > 0 else f"{first.train_seconds:.1f}",
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def _numbers(groups: Sequence[Group], metrics: Sequence[str]) -> pd.DataFrame:
+    rows, shown = [], dict.fromkeys(key for group in groups for key in group.shown)
+    for group in groups:
+        first = group.runs[0]
+        row = {"label": group.label(), "model": first.model, "data": first.data, "generated": first.generated}
+        row |= {key: group.settings.get(key) for key in shown} | {"seeds": len(group.runs)}
+        values = {name: group.metric(name) for name in metrics}
+        for name, value in (
+            values | dict(zip(("parameters", "train_seconds"), _costs(group), strict=True))
+        ).items():
+            row |= {name: float(value.mean), f"{name}_sem": float(value.error)}
+        rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def _notes(groups: Sequence[Group], repeats: Sequence[Run]) -> list[str]:
+    notes = ["Mean ± standard error over seeds. The error leaves out that of the finite test set."]
+    if any(len(group.runs) == 1 for group in groups):
+        notes.append("A row of one seed has no error. For several, train with: -m seed=0,1,2,3,4")
+    if generated := dict.fromkeys(run.data for group in groups for run in group.runs if run.generated):
+        notes.append(
+            f"GENERATED data ({', '.join(generated)}): these are not results on an experiment's data."
+        )
+    notes += [f"Left out {run.folder}: an earlier run has the same settings and seed." for run in repeats]
+    return notes + _test_set_notes(groups)
+
+
+def _test_set_notes(groups: Sequence[Group]) -> list[str]:
+    tested = [(group.label(), run) for group in groups for run in group.runs if run.test_set is not None]
+    test_sets = partition(tested, lambda pair: (pair[1].data, pair[1].test_set)).values()
+    if len(test_sets) > 1:
+        users = ["; ".join(dict.fromkeys(label for label, _ in members)) for members in test_sets]
+        listing = "".join(f"\n  Test set {number}: {names}" for number, names in enumerate(users, 1))
+        return [f"WARNING: these runs were not all tested on the same data.{listing}"]
+    # The same events can still be seen differently, as with and without pile-up.
+    keys = [
+        key for key in differing_keys(groups) if key.startswith("data.") and not _TRAINING_ONLY.fullmatch(key)
+    ]
+    return [f"The test labels agree, but the inputs may not: the runs differ in {', '.join(keys)}."] * bool(
+        keys
+    )
+
+
+def _roc_section(groups: Sequence[Group], swept: Sequence[str]) -> dict[str, Section]:
+    drawn = [group for group in groups if all(run.false_positive_rates is not None for run in group.runs)]
+    if not drawn:
+        return {}
+    caption = (
+        "False positive rate at fixed efficiency, and its inverse. Bands are standard errors over seeds."
+    )
+    for key in swept:
+        if len(drawn) > _MAX_CURVES:  # Thinned by setting, as a choice by test score would flatter.
+            drawn = [members[-1] for members in series(drawn, key).values()]
+            caption += f" Only the last value of {key} is drawn."
+    return {"roc": Section("ROC curves", caption, roc_figure(drawn))}
+
+
+def _sweep_section(groups: Sequence[Group], key: str, metric: str) -> Section:
+    scored = [group for group in groups if np.isfinite(group.metric(metric).mean)]
+    if not scored:
+        raise ValueError(f"No row has {metric} for all its seeds. Choose another with --metric.")
+    caption = "Bars are standard errors over seeds. A horizontal line is a model with no value on this axis."
+    return Section(
+        f"{_title(metric)} against {key}", caption, sweep_figure(scored, key, metric, _title(metric))
+    )

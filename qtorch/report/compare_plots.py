@@ -1,0 +1,137 @@
+"""Curves of several groups of runs, sized for a journal's page."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
+
+from qtorch.metrics import BinaryScores
+from qtorch.report.compare_groups import Group, estimate, is_number, series
+
+EFFICIENCIES = np.linspace(0, 1, 1001)
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart. Lines and markers serve print.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_LINES = ("-", "--", "-.", ":")
+_MARKERS = "os^vD"
+_LOG_AXIS_RATIO = 10
+_MAX_TICKS = 10
+
+
+def false_positive_rates(result: BinaryScores) -> np.ndarray:
+    """The ROC curve at `EFFICIENCIES`, where the curves of several seeds can be averaged."""
+    false_rates, true_rates = (rates.numpy() for rates in result.roc())
+    # Negative weights can make the efficiency fall back; each one then counts where it is first reached.
+    return np.interp(EFFICIENCIES, np.maximum.accumulate(true_rates), false_rates)
+
+
+def roc_figure(groups: Sequence[Group]) -> Figure:
+    """Each group's false positive rate at fixed efficiency, averaged over seeds, and its inverse."""
+    figure = _figure(7, groups)
+    linear, rejection = figure.subplots(1, 2)
+    linear.plot([0, 1], [0, 1], color="0.75", linewidth=0.8)
+    entries = {}
+    for group, style in zip(groups, _styles(), strict=False):
+        mean, error = estimate(
+            [run.false_positive_rates for run in group.runs if run.false_positive_rates is not None]
+        )
+        band = {"color": style["color"], "alpha": 0.2, "linewidth": 0}
+        (entries[group.label()],) = linear.plot(mean, EFFICIENCIES, **style | {"marker": ""})
+        linear.fill_betweenx(EFFICIENCIES, mean - error, mean + error, **band)
+        rejection.plot(EFFICIENCIES, _inverse(mean), **style | {"marker": ""})
+        rejection.fill_between(EFFICIENCIES, _inverse(mean + error), _inverse(mean - error), **band)
+    linear.set(xlabel="False positive rate", ylabel="Efficiency", xlim=(0, 1), ylim=(0, 1.01))
+    rejection.set(xlabel="Efficiency", ylabel="Background rejection", xlim=(0, 1))
+    rejection.set_ylim(1, max(10, rejection.get_ylim()[1]))
+    rejection.set_yscale("log")
+    return _finish(figure, entries)
+
+
+def sweep_figure(groups: Sequence[Group], key: str, metric: str, metric_label: str) -> Figure:
+    """`metric` against the setting `key`. A group with no value on the axis is a horizontal line."""
+    figure = _figure(4.8, groups)
+    axes = figure.subplots()
+    numeric = any(is_number(group.settings.get(key)) for group in groups)
+    entries: dict[str, Any] = {}
+    ticks: set[Any] = set()
+    for (label, members), style in zip(series(groups, key).items(), _styles(), strict=False):
+        placed = [g for g in members if (is_number(g.settings.get(key)) if numeric else key in g.settings)]
+        if placed:
+            places: list[Any] = [
+                group.settings[key] if numeric else _plain(group.text(key)) for group in placed
+            ]
+            means, errors = np.transpose([group.metric(metric) for group in placed])
+            order = np.argsort(places) if numeric else np.arange(len(places))
+            joined = style if numeric else style | {"linestyle": ""}
+            entries[label] = axes.errorbar(
+                np.array(places)[order], means[order], errors[order], capsize=2, markersize=4, **joined
+            )
+            ticks.update(places)
+        for group in members:
+            if not any(group is each for each in placed):
+                entries[group.label()] = _level(axes, group, metric, style["color"])
+    if numeric:
+        _numeric_axis(axes, sorted(ticks))
+    axes.set(xlabel=_plain(key.removesuffix("._target_")), ylabel=_plain(metric_label))
+    return _finish(figure, entries)
+
+
+def _level(axes: Axes, group: Group, metric: str, colour: str) -> Any:
+    mean, error = map(float, group.metric(metric))
+    if np.isfinite(error):
+        axes.axhspan(mean - error, mean + error, color=colour, alpha=0.15, linewidth=0)
+    return axes.axhline(mean, color=colour, linestyle=":")
+
+
+def _numeric_axis(axes: Axes, values: Sequence[float]) -> None:
+    if values[0] > 0 and values[-1] >= _LOG_AXIS_RATIO * values[0]:
+        axes.set_xscale("log")
+    if len(values) <= _MAX_TICKS:
+        axes.set_xticks(values, [f"{value:g}" for value in values])
+        axes.xaxis.set_minor_locator(NullLocator())
+
+
+def _styles() -> Iterator[dict[str, Any]]:
+    for colour, line, marker in zip(cycle(_COLOURS), cycle(_LINES), cycle(_MARKERS)):
+        yield {"color": colour, "linestyle": line, "marker": marker, "linewidth": 1.3}
+
+
+def _figure(width: float, groups: Sequence[Group]) -> Figure:
+    figure = Figure(figsize=(width, 3.1), layout="constrained")
+    generated = [run.generated for group in groups for run in group.runs]
+    # On the figure itself, so that the words travel with it into a talk or a paper.
+    if any(generated):
+        figure.suptitle(
+            "Generated data" if all(generated) else "Partly generated data", fontsize=9, style="italic"
+        )
+    return figure
+
+
+def _finish(figure: Figure, entries: dict[str, Any]) -> Figure:
+    """Grids, and a legend below, for which the figure grows."""
+    for axes in figure.axes:
+        axes.grid(alpha=0.25)
+        axes.tick_params(direction="in", which="both", top=True, right=True, labelsize=9)
+    characters = int(figure.get_figwidth() * 13)
+    labels = [_plain(textwrap.fill(label, characters - 8)) for label in entries]
+    columns = min(max(1, characters // (max(map(len, labels)) + 8)), len(labels))
+    lines = -(-len(labels) // columns) + sum(label.count("\n") for label in labels)
+    figure.set_figheight(figure.get_figheight() + 0.2 * lines)
+    figure.legend(
+        entries.values(), labels, loc="outside lower center", ncols=columns, frameon=False, fontsize=9
+    )
+    return figure
+
+
+def _inverse(rates: np.ndarray) -> np.ndarray:
+    return 1 / np.where(rates > 0, rates, np.nan)
+
+
+def _plain(text: str) -> str:
+    """Keep matplotlib from reading `text` as mathematics."""
+    return text.replace("$", r"\$")

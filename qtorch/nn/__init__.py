@@ -4,26 +4,60 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from qtorch.nn.ansatz import MPS, TTN, Ansatz, PairwiseAnsatz
+    from qtorch.nn.ansatz import MPS, TTN, Ansatz, Brickwork, PairwiseAnsatz, StronglyEntangling
+    from qtorch.nn.baselines import CNN, DNN
     from qtorch.nn.blocks import ClassicalBlock, QuantumBlock, parallel_circuits
-    from qtorch.nn.embedding import AngleEmbedding
+    from qtorch.nn.embedding import AmplitudeEmbedding, AngleEmbedding, Embedding, EntanglingEmbedding
     from qtorch.nn.graph import Graph, SegmentGNN
+    from qtorch.nn.kernel import QSVM
     from qtorch.nn.layer import QuantumLayer
+    from qtorch.nn.preprocessing import Preprocessing
+    from qtorch.nn.qcnn import QCNN, ConvolutionPooling
+    from qtorch.nn.readout import DirectReadout, ExpectationReadout, ProbabilityReadout, Readout
+    from qtorch.nn.vqc import VQC
 
 __all__ = [
+    "CNN",
+    "DNN",
     "MPS",
+    "QCNN",
+    "QSVM",
     "TTN",
+    "VQC",
+    "AmplitudeEmbedding",
     "AngleEmbedding",
     "Ansatz",
+    "Brickwork",
     "ClassicalBlock",
+    "ConvolutionPooling",
+    "DirectReadout",
+    "Embedding",
+    "EntanglingEmbedding",
+    "ExpectationReadout",
     "Graph",
     "PairwiseAnsatz",
+    "Preprocessing",
+    "ProbabilityReadout",
     "QuantumBlock",
     "QuantumLayer",
+    "Readout",
     "SegmentGNN",
+    "StronglyEntangling",
     "parallel_circuits",
 ]
-_MODULES = ("layer", "ansatz", "embedding", "blocks", "graph")
+_MODULES = (
+    "layer",
+    "ansatz",
+    "embedding",
+    "blocks",
+    "graph",
+    "preprocessing",
+    "readout",
+    "vqc",
+    "qcnn",
+    "baselines",
+    "kernel",
+)
 
 
 def __getattr__(name: str) -> Any:

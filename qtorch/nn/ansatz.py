@@ -19,9 +19,51 @@ class Ansatz(ABC):
     def __call__(self, weights: Tensor, wires: Sequence[int]) -> None:
         """Apply the gates. `weights` has shape (weight_count,), in radians."""
 
+    def apply_layer(self, weights: Tensor, wires: Sequence[int], layer: int) -> None:
+        """Apply the gates as layer number `layer` of a stack. Override this if the layers differ."""
+        self(weights, wires)
+
     def readout(self, wires: Sequence[int]) -> Sequence[int]:
         """The wires to measure."""
         return wires
+
+
+class StronglyEntangling(Ansatz):
+    """RZ, RY, RZ on each wire, then a ring of CNOTs whose stride grows with the layer. Takes 3n angles."""
+
+    def weight_count(self, wires: Sequence[int]) -> int:
+        return 3 * len(wires)
+
+    def __call__(self, weights: Tensor, wires: Sequence[int]) -> None:
+        self.apply_layer(weights, wires, 0)
+
+    def apply_layer(self, weights: Tensor, wires: Sequence[int], layer: int) -> None:
+        stride = layer % (len(wires) - 1) + 1 if len(wires) > 1 else 0
+        ranges = [stride] if stride else None
+        qml.StronglyEntanglingLayers(weights.reshape(1, len(wires), 3), wires, ranges=ranges)
+
+
+class Brickwork(Ansatz):
+    """RY on each wire and CZ on the even pairs, then RY again and CZ on the odd pairs of the ring.
+
+    Takes 2n angles. Every gate is real.
+    """
+
+    def weight_count(self, wires: Sequence[int]) -> int:
+        return 2 * len(wires)
+
+    def __call__(self, weights: Tensor, wires: Sequence[int]) -> None:
+        for angles, pairs in zip(weights.reshape(2, len(wires)), ring_pairs(wires), strict=True):
+            qml.AngleEmbedding(angles, wires, rotation="Y")
+            for pair in pairs:
+                qml.CZ(pair)
+
+
+def ring_pairs(wires: Sequence[int]) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
+    """The neighbours on a ring, in two rounds: (0, 1), (2, 3), … and then (1, 2), (3, 4), …, (last, 0)."""
+    neighbours = list(pairwise(wires))
+    closing = [(wires[-1], wires[0])] if len(wires) > 2 else []
+    return neighbours[::2], neighbours[1::2] + closing
 
 
 class PairwiseAnsatz(Ansatz):

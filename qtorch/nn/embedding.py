@@ -1,22 +1,90 @@
 """Gates that load classical inputs into a circuit."""
 
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import pennylane as qml
+import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-Embedding = Callable[[Tensor, Sequence[int]], None]
-"""Applies gates that load inputs of shape (..., len(wires)) onto the given wires."""
+from qtorch.checks import require_positive
 
 
-class AngleEmbedding:
-    """Rotates each wire by one input, in radians, about the axis "X" or "Y"."""
+class Embedding(ABC):
+    """Loads inputs onto any list of wires. It holds no weights."""
 
-    def __init__(self, axis: str = "Y") -> None:
+    repeatable = True
+    """Whether it may follow other gates, as re-uploading requires"""
+
+    def capacity(self, wires: int) -> int:
+        """The most features that `wires` wires take. Wider inputs must be reduced first."""
+        return wires
+
+    def encode(self, features: Tensor, wires: int) -> Tensor:
+        """The circuit's inputs for `features` (batch, at most `capacity`). It runs outside the circuit."""
+        return features
+
+    @abstractmethod
+    def __call__(self, inputs: Tensor, wires: Sequence[int]) -> None:
+        """Apply the gates. `inputs` (..., width) is what `encode` returned."""
+
+
+class AngleEmbedding(Embedding):
+    """Rotates each wire by one input, in radians, about the axis "X" or "Y".
+
+    Further inputs, up to `features_per_wire` for each wire, start again at the first wire. Each such round
+    alternates between Z and `axis`, since two turns about one axis would only add up.
+    """
+
+    def __init__(self, axis: str = "Y", features_per_wire: int = 1) -> None:
         # A rotation about Z only changes the phase of |0>, so the inputs would be ignored.
         if axis not in ("X", "Y"):
             raise ValueError(f"The embedding axis must be X or Y, not {axis!r}.")
+        require_positive(features_per_wire=features_per_wire)
         self.axis = axis
+        self.features_per_wire = features_per_wire
+
+    def capacity(self, wires: int) -> int:
+        return self.features_per_wire * wires
 
     def __call__(self, inputs: Tensor, wires: Sequence[int]) -> None:
-        qml.AngleEmbedding(inputs, wires, rotation=self.axis)
+        for turn, start in enumerate(range(0, inputs.shape[-1], len(wires))):
+            angles = inputs[..., start : start + len(wires)]
+            qml.AngleEmbedding(angles, wires, rotation="Z" if turn % 2 else self.axis)
+
+
+class EntanglingEmbedding(AngleEmbedding):
+    """`AngleEmbedding`, then a ZZ rotation of neighbouring wires by the product of their first inputs."""
+
+    def __call__(self, inputs: Tensor, wires: Sequence[int]) -> None:
+        super().__call__(inputs, wires)
+        for index in range(min(len(wires), inputs.shape[-1]) - 1):
+            qml.IsingZZ(inputs[..., index] * inputs[..., index + 1], [wires[index], wires[index + 1]])
+
+
+class AmplitudeEmbedding(Embedding):
+    """The features, padded with zeros and normalised, as the amplitudes of the state.
+
+    A state forgets the length and the overall sign of its vector. With `offset`, the first amplitude holds
+    that constant before normalising, which preserves both at the price of one feature.
+    """
+
+    repeatable = False
+
+    def __init__(self, offset: float | None = None) -> None:
+        self.offset = offset
+
+    def capacity(self, wires: int) -> int:
+        return 2**wires - bool(self.offset)
+
+    def encode(self, features: Tensor, wires: int) -> Tensor:
+        if self.offset:
+            features = pad(features, (1, 0), value=self.offset)
+        else:  # A blank input has no direction, so it becomes |0...0>.
+            blank = ~features.any(dim=-1, keepdim=True)
+            features = torch.cat([features[..., :1] + blank, features[..., 1:]], dim=-1)
+        return pad(features, (0, 2**wires - features.shape[-1]))
+
+    def __call__(self, inputs: Tensor, wires: Sequence[int]) -> None:
+        qml.AmplitudeEmbedding(inputs, wires, normalize=True)

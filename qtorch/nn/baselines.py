@@ -1,0 +1,65 @@
+"""Classical networks to compare the quantum classifiers with."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+from torch import nn
+
+from qtorch.checks import require_positive
+from qtorch.nn.preprocessing import Preprocessing
+
+
+class DNN(nn.Sequential):
+    """Preprocessing, then dense layers of the widths `hidden`: (batch, *input_shape) to (batch, classes)."""
+
+    def __init__(
+        self,
+        input_shape: Sequence[int],
+        classes: int,
+        hidden: Sequence[int] = (64, 64),
+        dropout: float = 0.1,
+        scaling: str = "auto",
+    ) -> None:
+        dense = _dense([math.prod(input_shape), *hidden], classes, dropout)
+        super().__init__(Preprocessing(input_shape, scaling), nn.Flatten(), *dense)
+
+
+class CNN(nn.Sequential):
+    """Preprocessing, convolutions that each halve the resolution, then dense layers.
+
+    It maps images (batch, channels, height, width) or series (batch, channels, times) to (batch, classes).
+    """
+
+    def __init__(
+        self,
+        input_shape: Sequence[int],
+        classes: int,
+        channels: Sequence[int] = (16, 32),
+        kernel: int = 5,
+        hidden: Sequence[int] = (64,),
+        dropout: float = 0.2,
+        scaling: str = "auto",
+    ) -> None:
+        if len(input_shape) not in (2, 3):
+            raise ValueError(
+                f"A CNN needs images or series, but this data has {math.prod(input_shape)} unordered "
+                "features. Use model=dnn."
+            )
+        convolution = nn.Conv1d if len(input_shape) == 2 else nn.Conv2d
+        depth, *size = input_shape
+        layers: list[nn.Module] = []
+        for width in channels:
+            require_positive(channels=width, kernel=kernel)
+            layers += [convolution(depth, width, kernel, stride=2, padding=kernel // 2), nn.SiLU()]
+            depth, size = width, [(each - kernel % 2) // 2 + 1 for each in size]
+        dense = _dense([depth * math.prod(size), *hidden], classes, dropout)
+        super().__init__(Preprocessing(input_shape, scaling), *layers, nn.Flatten(), *dense)
+
+
+def _dense(widths: Sequence[int], classes: int, dropout: float) -> list[nn.Module]:
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise(widths):
+        require_positive(hidden=outputs)
+        layers += [nn.Linear(inputs, outputs), nn.SiLU(), nn.Dropout(dropout)]
+    return [*layers, nn.Linear(widths[-1], classes)]

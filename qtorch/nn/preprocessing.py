@@ -1,0 +1,180 @@
+"""Scaling and reducing inputs. What is fitted lives in buffers, so it is saved with the weights."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import adaptive_avg_pool2d
+
+from qtorch.checks import require_choice
+
+
+class Step(nn.Module):
+    """One stage of preprocessing."""
+
+    def fit(self, inputs: Tensor) -> None:
+        """Learn from training `inputs` (batch, ...)."""
+
+
+class Standardise(Step):
+    """(x − mean) / standard deviation, for each value of an input of this `shape`."""
+
+    mean: Tensor
+    spread: Tensor
+
+    def __init__(self, shape: Sequence[int]) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(*shape))
+        self.register_buffer("spread", torch.ones(*shape))
+
+    def fit(self, inputs: Tensor) -> None:
+        self.mean.copy_(inputs.double().mean(0))
+        self.spread.copy_(_nonzero(inputs.double().std(0, correction=0)))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return (inputs - self.mean) / self.spread
+
+
+class Arctan(Standardise):
+    """The arctangent of the standardised value, between ±π/2."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return super().forward(inputs).atan()
+
+
+class Quantiles(Step):
+    """Each feature's rank in the training data, spread evenly over ±√3, which gives unit variance.
+
+    Units, long tails and placeholders such as −999 then make no difference. Equal values share a rank.
+    """
+
+    KNOTS = 64
+    knots: Tensor
+    ranks: Tensor
+
+    def __init__(self, shape: Sequence[int]) -> None:
+        super().__init__()
+        self.register_buffer("knots", torch.zeros(math.prod(shape), self.KNOTS))
+        self.register_buffer("ranks", torch.zeros(math.prod(shape), self.KNOTS))
+
+    def fit(self, inputs: Tensor) -> None:
+        ordered = inputs.flatten(1).T.contiguous().sort().values
+        knots = ordered[:, torch.linspace(0, len(inputs) - 1, self.KNOTS).round().long()]
+        below, up_to = (torch.searchsorted(ordered, knots, side=side) for side in ("left", "right"))
+        self.knots.copy_(knots)
+        self.ranks.copy_(((below + up_to) / len(inputs) - 1) * math.sqrt(3))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        values = inputs.flatten(1).T.clamp(self.knots[:, :1], self.knots[:, -1:]).contiguous()
+        upper = torch.searchsorted(self.knots, values, side="right").clamp(max=self.KNOTS - 1)
+        lower = upper - 1
+        start = self.knots.gather(1, lower)
+        share = (values - start) / _nonzero(self.knots.gather(1, upper) - start)
+        return self.ranks.gather(1, lower).lerp(self.ranks.gather(1, upper), share).T.reshape(inputs.shape)
+
+
+class Root(Step):
+    """The signed square root of each pixel, on a common scale, so that a bright core cannot hide the rest."""
+
+    scale: Tensor
+
+    def __init__(self, shape: Sequence[int]) -> None:
+        super().__init__()
+        self.register_buffer("scale", torch.ones(()))
+
+    def fit(self, inputs: Tensor) -> None:
+        self.scale.copy_(_nonzero(inputs.abs().mean().sqrt()))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return inputs.abs().sqrt().copysign(inputs) / self.scale
+
+
+class PCA(Step):
+    """The leading principal components, (batch, ...) to (batch, components), with a mean variance of 1."""
+
+    mean: Tensor
+    axes: Tensor
+
+    def __init__(self, features: int, components: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(features))
+        self.register_buffer("axes", torch.eye(features, components))
+
+    def fit(self, inputs: Tensor) -> None:
+        rows, components = inputs.flatten(1), self.axes.shape[1]
+        variances, axes = torch.linalg.eigh(rows.T.cov(correction=0).double())
+        self.mean.copy_(rows.mean(0))
+        self.axes.copy_(axes.flip(1)[:, :components] / _nonzero(variances[-components:].mean().sqrt()))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return (inputs.flatten(1) - self.mean) @ self.axes
+
+
+class Resize(Step):
+    """Averages images (batch, channels, height, width) down to `size`."""
+
+    def __init__(self, size: tuple[int, int]) -> None:
+        super().__init__()
+        self.size = size
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return adaptive_avg_pool2d(inputs, self.size)
+
+
+_SCALINGS = {"quantile": Quantiles, "standard": Standardise, "arctan": Arctan, "root": Root}
+
+
+class Preprocessing(nn.Sequential):
+    """Scales inputs (batch, *input_shape) and reduces them to at most `width` values, of `output_shape`.
+
+    `scaling` is "quantile", "standard", "arctan", "root" or "none". "auto" takes quantile for features
+    (features,), standard for series (channels, times) and root for images (channels, height, width).
+    `reduction` is "pca", or "resize" for images.
+    """
+
+    def __init__(
+        self,
+        input_shape: Sequence[int],
+        scaling: str = "auto",
+        width: int | None = None,
+        reduction: str = "pca",
+    ) -> None:
+        require_choice(["auto", *_SCALINGS, "none"], scaling=scaling)
+        require_choice(["pca", "resize"], reduction=reduction)
+        if scaling == "auto":
+            scaling = {1: "quantile", 2: "standard"}.get(len(input_shape), "root")
+        steps: list[Step] = [] if scaling == "none" else [_SCALINGS[scaling](input_shape)]
+        shape = tuple(input_shape)
+        if width is not None and math.prod(shape) > width:
+            if reduction == "pca":
+                steps.append(PCA(math.prod(shape), width))
+                shape = (width,)
+            else:
+                size = _image_size(shape, width)
+                steps.append(Resize(size))
+                shape = (shape[0], *size)
+        super().__init__(*steps)
+        self.output_shape = shape
+
+    @torch.no_grad()
+    def fit(self, inputs: Tensor) -> None:
+        """Fit each step in turn to training `inputs` (batch, *input_shape)."""
+        for step in self:
+            assert isinstance(step, Step)
+            step.fit(inputs)
+            inputs = step(inputs)
+
+
+def _image_size(shape: Sequence[int], width: int) -> tuple[int, int]:
+    """The height and width of a nearly square image with at most `width` values."""
+    if len(shape) != 3 or shape[0] > width:
+        raise ValueError(f"Inputs of shape {shape} cannot be resized to {width} values. Use reduction=pca.")
+    pixels = width // shape[0]
+    # A power of two fills the amplitudes of a register exactly.
+    rows = 2 ** ((pixels.bit_length() - 1) // 2) if pixels.bit_count() == 1 else math.isqrt(pixels)
+    return min(rows, shape[1]), min(pixels // rows, shape[2])
+
+
+def _nonzero(divisor: Tensor) -> Tensor:
+    return divisor.where(divisor > 0, 1)

@@ -1,57 +1,68 @@
 """model.ckpt: the weights and the config. Loading one runs none of its author's code."""
 
 import pickle
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from hydra.utils import instantiate
-from lightning import LightningModule
+from lightning import LightningDataModule, LightningModule
 
+import qtorch.backends
 import qtorch.data
 import qtorch.models
 import qtorch.nn
+from qtorch.cli.assembly import build_model, override_backend
 from qtorch.cli.run_folder import CHECKPOINT, atomic_write
-from qtorch.data import TrackMLData
-from qtorch.models import EdgeClassifier
 
 FORMAT_VERSION = 1
 
 # Whole names, not prefixes: any module is reachable through the imports of ours.
 _OWN_TARGETS = [
     f"{package.__name__}.{name}"
-    for package in (qtorch.data, qtorch.models, qtorch.nn)
+    for package in (qtorch.backends, qtorch.data, qtorch.models, qtorch.nn)
     for name in package.__all__
 ]
 
 
-def save_checkpoint(path: Path, model: LightningModule, config: dict[str, Any]) -> None:
+def save_checkpoint(
+    path: Path, model: LightningModule, data: LightningDataModule, config: dict[str, Any]
+) -> None:
     """Write the checkpoint atomically. `config` is resolved, and holds only plain Python values."""
-    checkpoint = {"format_version": FORMAT_VERSION, "config": config, "state_dict": model.state_dict()}
+    checkpoint = {
+        "format_version": FORMAT_VERSION,
+        "config": config,
+        "state_dict": model.state_dict(),
+        "data_state": data.state_dict(),
+    }
     with atomic_write(path) as temporary, temporary.open("wb") as stream:
         torch.save(checkpoint, stream)
 
 
-def load_run(run: str | Path, trust: bool = False) -> tuple[EdgeClassifier, TrackMLData]:
+def load_run(run: str | Path, trust: bool = False, overrides: Sequence[str] = ()) -> tuple[Any, Any]:
     """The trained model in a run folder or checkpoint file, and the data module that prepares its input.
 
-    The saved config may name only qtorch's own classes, unless `trust` is set.
+    The saved config may name only qtorch's own classes, unless `trust` is set. `overrides` change the saved
+    backend, as on Hydra's command line.
     """
     path = Path(run) / CHECKPOINT if Path(run).is_dir() else Path(run)
     checkpoint = _read(path)
-    model_config, data_config = checkpoint["config"]["model"], checkpoint["config"]["data"]
-    if not trust and (foreign := next(_foreign_code([model_config, data_config]), None)):
+    settings = checkpoint["config"]
+    used = [settings[group] for group in ("model", "data", "backend")]
+    if not trust and (foreign := next(_foreign_code(used), None)):
         raise ValueError(
             f"{path} would run {foreign}, which is not part of qtorch. "
             "If you trust its author, add --trust (trust=True in Python)."
         )
-    model = instantiate(model_config, _convert_="all")
+    model = build_model(override_backend(settings, overrides) if overrides else settings)
+    data = instantiate(settings["data"], _convert_="all")
     try:
         model.load_state_dict(checkpoint["state_dict"])
-    except RuntimeError as error:
+        data.load_state_dict(checkpoint.get("data_state", {}))
+    except (RuntimeError, KeyError) as error:
         raise ValueError(f"The weights in {path} do not fit the model that it describes.") from error
-    return model.eval(), instantiate(data_config, _convert_="all")
+    return model.eval(), data
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -67,7 +78,7 @@ def _read(path: Path) -> dict[str, Any]:
             raise ValueError(f"{path} has format {version}, but this qtorch reads format {FORMAT_VERSION}.")
         case {
             "format_version": _,
-            "config": {"model": {"_target_": _}, "data": {"_target_": _}},
+            "config": {"model": {"_target_": _}, "data": {"_target_": _}, "backend": dict(), "seed": int()},
             "state_dict": dict(),
         }:
             return checkpoint

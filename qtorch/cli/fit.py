@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from hydra.utils import instantiate
 from lightning import Callback, LightningDataModule, LightningModule
+from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
 
@@ -18,25 +19,31 @@ class Fit(NamedTuple):
     """How training went."""
 
     validation: dict[str, float]
-    """The trained model's validation scores"""
+    """The validation scores after the last step"""
     epochs: list[dict[str, float]]
-    """What was logged in each epoch"""
+    """What was logged up to each validation"""
     seconds: float
 
 
-def fit(model: LightningModule, data: LightningDataModule, trainer_config: dict[str, Any]) -> Fit:
+def fit(
+    model: LightningModule,
+    data: LightningDataModule,
+    trainer_config: dict[str, Any],
+    logger: Logger | bool = False,
+) -> Fit:
     """Train `model` in place. Raises a FloatingPointError if it diverges."""
     _quieten_lightning()
     history, guard = History(), DivergenceGuard()
     callbacks: list[Callback | dict[str, Any]] = [history, guard, *trainer_config.get("callbacks", [])]
     if trainer_config.get("enable_progress_bar", True):
         callbacks.append(RunProgressBar())
-    trainer = instantiate(trainer_config, callbacks=callbacks, _convert_="all")
+    trainer = instantiate(trainer_config, callbacks=callbacks, logger=logger, _convert_="all")
     start = time.perf_counter()
     try:
         trainer.fit(model, datamodule=data)
         seconds = time.perf_counter() - start
-        (validation,) = trainer.validate(model, datamodule=data, verbose=False)
+        if not history.is_current(trainer):
+            trainer.validate(model, datamodule=data, verbose=False)
     except MisconfigurationException as error:
         raise ValueError(str(error)) from error
     except ValueError as error:
@@ -46,6 +53,7 @@ def fit(model: LightningModule, data: LightningDataModule, trainer_config: dict[
         raise
     except SIGTERMException:
         raise KeyboardInterrupt from None  # Lightning would exit with status 0.
+    validation = {name: value for name, value in history.epochs[-1].items() if name.startswith("val/")}
     guard.check_final(trainer, validation["val/loss"])
     return Fit(validation, history.epochs, seconds)
 

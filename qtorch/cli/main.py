@@ -15,6 +15,8 @@ from hydra.errors import HydraException, InstantiationException
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
+from qtorch.cli import compare
+
 _MISTAKES = (ValueError, OSError, FloatingPointError, HydraException, OmegaConfBaseException)
 
 
@@ -24,12 +26,20 @@ def main() -> None:
         del sys.argv[1]  # Hydra reads the remaining arguments itself.
         train_command()
         return
-    arguments = _parser().parse_args()
+    parser = _parser()
+    # Argparse cannot place a list of positionals after an option.
+    arguments, rest = parser.parse_known_args()
+    if rest and (arguments.command != "predict" or any(each.startswith("-") for each in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
     logging.basicConfig(level=logging.INFO, format="%(message)s", stream=sys.stdout)
     with _short_errors():
+        if arguments.command == "compare":
+            compare.run(arguments)
+            return
         from qtorch.cli.predict import predict
 
-        predict(arguments.run, arguments.input, arguments.output, arguments.phi_sectors, arguments.trust)
+        options = (arguments.phi_sectors, arguments.trust, [*arguments.overrides, *rest])
+        predict(arguments.run, arguments.input, arguments.output, *options)
 
 
 def train_command() -> None:
@@ -43,7 +53,8 @@ def train_command() -> None:
 def _train(config: DictConfig) -> None:
     from qtorch.cli.train import train
 
-    train(config, Path(HydraConfig.get().runtime.output_dir))
+    runtime = HydraConfig.get().runtime
+    train(config, Path(runtime.output_dir), runtime.choices)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -52,13 +63,19 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("train", help="train a model and write a run folder; see qtorch train --help")
     predict = commands.add_parser("predict", help="score new data with a trained model")
     predict.add_argument("run", type=Path, help="a run folder, or its model.ckpt")
-    predict.add_argument("input", type=Path, help="a hit graph or a folder of them; labels are not needed")
+    predict.add_argument("input", type=Path, help="data of the kind it was trained on; labels are not needed")
+    predict.add_argument(
+        "overrides", nargs="*", help="changes to the backend: backend=NAME backend.KEY=VALUE"
+    )
     predict.add_argument("--output", type=Path, required=True, help="the CSV file to write")
     predict.add_argument(
         "--phi-sectors", type=int, help="number of φ sectors, if not the same as in training"
     )
     predict.add_argument(
         "--trust", action="store_true", help="let the checkpoint import and run code from outside qtorch"
+    )
+    compare.add_arguments(
+        commands.add_parser("compare", help="set runs side by side, with errors over seeds")
     )
     return parser
 
@@ -72,7 +89,7 @@ def _short_errors() -> Iterator[None]:
         if os.environ.get("HYDRA_FULL_ERROR") == "1":
             raise
         # Hydra wraps what a constructor says in a long message of its own.
-        wrapped = isinstance(error, InstantiationException) and isinstance(error.__cause__, ValueError)
-        sys.exit(f"Error: {error.__cause__ if wrapped else error}")
+        cause = error.__cause__ if isinstance(error, InstantiationException) else None
+        sys.exit(f"Error: {cause if isinstance(cause, ValueError | ModuleNotFoundError) else error}")
     except KeyboardInterrupt:
         sys.exit("Interrupted.")

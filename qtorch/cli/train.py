@@ -1,82 +1,117 @@
 """From a composed config to a finished run folder."""
 
-import json
 import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
-import torch
-from hydra.utils import instantiate
+from hydra.utils import get_object, instantiate
 from lightning import seed_everything
+from lightning.pytorch.loggers import Logger, WandbLogger
 from omegaconf import DictConfig, OmegaConf
 
 from qtorch.cli import run_folder
+from qtorch.cli.assembly import Settings, build_model, find_task
 from qtorch.cli.checkpoint import save_checkpoint
-from qtorch.cli.fit import Fit, fit
-from qtorch.cli.predict import score_edges, write_predictions
-from qtorch.data import TrackMLData
-from qtorch.data.hit_graph import merge
-from qtorch.metrics import BinaryScores
-from qtorch.models import EdgeClassifier
-from qtorch.physics.segments import straight_z0
+from qtorch.models.minimised import needs_fixed_objective
 from qtorch.report.page import render_page
-from qtorch.report.tracking import tracking_sections
 
 log = logging.getLogger(__name__)
 
+_STEPS_PER_VALIDATION = 25
+_FULL_BATCH_WORTH = 25  # One step on the whole training set does the work of many on small batches.
 
-def train(config: DictConfig, folder: Path) -> dict[str, float]:
-    """Train and test the model that `config` describes, write the run to `folder`, and return its metrics."""
+
+def train(config: DictConfig, folder: Path, choices: Mapping[str, str] | None = None) -> dict[str, float]:
+    """Train and test the model that `config` describes, write the run to `folder`, and return its metrics.
+
+    `choices` names the option taken in each config group. Without it, run.json gives class names.
+    """
     with run_folder.claim(folder):
-        settings = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
+        settings = cast(Settings, OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
         if not isinstance(settings["seed"], int):
             raise ValueError(f"seed must be a whole number, not {settings['seed']!r}.")
         seed_everything(settings["seed"], verbose=False)
+        task = find_task(settings)
 
         data = instantiate(settings["data"], _convert_="all")
         data.setup()
         log.info("\n".join(data.describe()))
         settings["model"]["network"].update(data.input_sizes)
+        _complete_trainer(settings)
         run_folder.write_text(folder / run_folder.CONFIG, OmegaConf.to_yaml(settings))
 
-        optimizer = partial(instantiate, settings["optimizer"], _convert_="all")
-        model = instantiate(settings["model"], optimizer=optimizer, _convert_="all")
-        training = fit(model, data, settings["trainer"])
-        save_checkpoint(folder / run_folder.CHECKPOINT, model, settings)
-        return _test_and_report(model, data, training, folder)
+        model = build_model(settings, optimizer=partial(instantiate, settings["optimizer"], _convert_="all"))
+        with _experiment_logger(settings, folder) as logger:
+            training = task.fit(model, data, settings["trainer"], logger)
+            save_checkpoint(folder / run_folder.CHECKPOINT, model, data, settings)
+            outcome = task.test(model, data, training)
+            if isinstance(logger, Logger):
+                logger.log_metrics(outcome.metrics, model.global_step)
+
+        parameters = sum(parameter.numel() for parameter in model.parameters())
+        metrics = {**outcome.metrics, **training.validation, "parameters": parameters}
+        names = choices or {"model": type(model.network).__name__, "data": type(data).__name__}
+        facts = {
+            "model": names["model"],
+            "data": names["data"],
+            "data_description": "\n".join(data.describe()),
+            "generated": data.generated,
+            "parameters": parameters,
+            "train_seconds": training.seconds,
+        } | ({"classes": data.classes} if hasattr(data, "classes") else {})
+        run_folder.write_table(folder / run_folder.PREDICTIONS, outcome.predictions)
+        run_folder.write_json(folder / run_folder.FACTS, facts)
+        run_folder.write_json(folder / run_folder.METRICS, metrics)
+        log.info(_headline(metrics, data.generated))
+
+        page = render_page(
+            title=f"{task.title}: {names['model']} on {'generated ' * data.generated}{names['data']}",
+            notes=[*data.describe(), f"Training took {training.seconds:.1f} s"],
+            metrics=metrics,
+            sections=outcome.sections(),
+            config=(folder / run_folder.CONFIG).read_text(encoding="utf-8"),
+        )
+        run_folder.write_text(folder / run_folder.REPORT, page)
+        log.info("Report: %s", folder / run_folder.REPORT)
+        return metrics
 
 
-def _test_and_report(
-    model: EdgeClassifier, data: TrackMLData, training: Fit, folder: Path
-) -> dict[str, float]:
-    graphs = data.test_graphs
-    scores = score_edges(model, data, graphs)
-    write_predictions(folder / run_folder.PREDICTIONS, graphs, scores)
+def _complete_trainer(settings: Settings) -> None:
+    """Fill in the trainer's limits that are null, since they depend on the model and the optimiser alike."""
+    trainer = settings["trainer"]
+    optimizer = get_object(settings["optimizer"]["_target_"])
+    worth = _FULL_BATCH_WORTH if needs_fixed_objective(optimizer) else 1
+    if trainer["max_steps"] is None:
+        has_epochs = trainer["max_epochs"] not in (-1, None)
+        trainer["max_steps"] = -1 if has_epochs else max(1, settings["tuned"]["steps"] // worth)
+    if trainer.get("val_check_interval", 1) is None:
+        trainer["val_check_interval"] = _STEPS_PER_VALIDATION // worth
 
-    test = merge(graphs)
-    result = BinaryScores(torch.cat(scores), torch.tensor(test.labels))
-    # Any falling function of |z0| gives the same ranking; this one stays between 0 and 1.
-    baseline = BinaryScores(torch.tensor(1 / (1 + abs(straight_z0(test.hits, test.edges)))), result.labels)
-    metrics = {
-        **{f"test/{name}": value for name, value in result.summary().items()},
-        "baseline/z0_auc": baseline.auc(),
-        **training.validation,
-        "parameters": sum(parameter.numel() for parameter in model.parameters()),
-    }
-    run_folder.write_text(folder / run_folder.METRICS, json.dumps(metrics, indent=2, allow_nan=False) + "\n")
-    log.info(
-        "Test accuracy %.5f, AUC %.6f. Ranking by |z0| alone gives AUC %.3f.",
-        *(metrics[name] for name in ("test/accuracy", "test/auc", "baseline/z0_auc")),
-    )
 
-    page = render_page(
-        title="Track segment classification",
-        notes=[*data.describe(), f"Training took {training.seconds:.1f} s"],
-        metrics=metrics,
-        sections=tracking_sections(model, training.epochs, result, baseline, graphs),
-        config=(folder / run_folder.CONFIG).read_text(encoding="utf-8"),
-    )
-    run_folder.write_text(folder / run_folder.REPORT, page)
-    log.info("Report: %s", folder / run_folder.REPORT)
-    return metrics
+@contextmanager
+def _experiment_logger(settings: Settings, folder: Path) -> Iterator[Logger | bool]:
+    if not settings["logger"]:
+        yield False
+        return
+    logger = instantiate(settings["logger"], save_dir=str(folder), _convert_="all")
+    try:
+        logger.log_hyperparams(settings)
+        yield logger
+        logger.finalize("success")
+    finally:
+        if isinstance(logger, WandbLogger):
+            logger.experiment.finish()  # Or the next run of a sweep would continue this one.
+
+
+def _headline(metrics: Mapping[str, Any], generated: bool) -> str:
+    lines = [f"Test accuracy {metrics['test/accuracy']:.5f}, AUC {metrics['test/auc']:.6f}"]
+    lines[0] += " (GENERATED data)" * generated
+    for name, value in metrics.items():
+        if name.endswith("tagging_power"):
+            lines.append(f"  {name}: {value:.4f} ± {metrics[f'{name}_error']:.4f}")
+        elif name.startswith("baseline/") and name.endswith("auc"):
+            lines.append(f"  {name}: {value:.4f}")
+    return "\n".join(lines)

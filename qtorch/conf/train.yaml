@@ -4,10 +4,15 @@ defaults:
   - backend: native
   - optimizer: adam
   - trainer: default
+  - logger: csv
   - model: qgnn  # After the others, so that a model can choose its own data.
+  - experiment: null
   - override hydra/job_logging: stdout
 
 seed: 0
+
+# Each model sets its own. They are the defaults of Adam's optimizer.lr and of a null trainer.max_steps.
+tuned: {lr: 0.01, steps: 1000}
 
 hydra:
   run:

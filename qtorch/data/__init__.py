@@ -1,6 +1,23 @@
-"""Data modules, file readers, and the simulation behind the built-in sample."""
+"""Data modules, file readers, and the built-in samples."""
 
+from qtorch.data.classification import ClassificationData, Source
+from qtorch.data.digits import DigitsData, MNISTData
+from qtorch.data.examples import Examples
 from qtorch.data.hit_graph import HitGraph
+from qtorch.data.jets import JetData
+from qtorch.data.pileup import PileupData
+from qtorch.data.table import TableData
 from qtorch.data.trackml import TrackMLData
 
-__all__ = ["HitGraph", "TrackMLData"]
+__all__ = [
+    "ClassificationData",
+    "DigitsData",
+    "Examples",
+    "HitGraph",
+    "JetData",
+    "MNISTData",
+    "PileupData",
+    "Source",
+    "TableData",
+    "TrackMLData",
+]

@@ -9,7 +9,7 @@ from lightning import LightningDataModule
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from qtorch.checks import require_positive
+from qtorch.checks import require_fractions, require_positive
 from qtorch.data.barrel_simulation import simulate_events
 from qtorch.data.graph_features import to_features
 from qtorch.data.graph_files import read_graphs
@@ -39,8 +39,7 @@ class TrackMLData(LightningDataModule):
         simulation_seed: int = 0,
     ) -> None:
         super().__init__()
-        if not (validation_fraction > 0 and test_fraction > 0 and validation_fraction + test_fraction < 1):
-            raise ValueError("validation_fraction and test_fraction must be positive, with a sum below 1.")
+        require_fractions(validation_fraction, test_fraction)
         require_positive(simulated_events=simulated_events)
         self.path = path
         self.test_path = test_path
@@ -85,6 +84,11 @@ class TrackMLData(LightningDataModule):
         """The widths that the network must accept."""
         graph = self.features(self.test_graphs[0])
         return {"edge_features": graph.edge_features.shape[1], "pair_features": graph.pair_features.shape[1]}
+
+    @property
+    def generated(self) -> bool:
+        """Whether any of the data comes from the built-in simulation."""
+        return self.path is None
 
     @property
     def test_graphs(self) -> list[HitGraph]:

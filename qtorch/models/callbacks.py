@@ -9,14 +9,24 @@ from tqdm import tqdm
 
 
 class History(Callback):
-    """Keeps the logged values of every epoch, with its last step, for the learning curves."""
+    """Keeps the logged values at every validation, with its step, for the learning curves."""
 
     def __init__(self) -> None:
         self.epochs: list[dict[str, float]] = []
 
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if not trainer.sanity_checking:
+            self.epochs.append({"step": trainer.global_step})
+            self.on_train_epoch_end(trainer, pl_module)
+
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        values = {name: float(value) for name, value in trainer.callback_metrics.items()}
-        self.epochs.append({"step": trainer.global_step, **values})
+        # Means over an epoch are logged only after its validation.
+        if self.is_current(trainer):
+            self.epochs[-1].update({name: float(value) for name, value in trainer.callback_metrics.items()})
+
+    def is_current(self, trainer: Trainer) -> bool:
+        """Whether the latest step has been validated."""
+        return bool(self.epochs) and self.epochs[-1]["step"] == trainer.global_step
 
 
 class DivergenceGuard(Callback):
@@ -67,7 +77,7 @@ class RunProgressBar(ProgressBar):
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         self._bar.update(trainer.global_step - self._bar.n)
 
-    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         logged = trainer.callback_metrics.items()
         self._bar.set_postfix({name: float(value) for name, value in logged if "val/" in name}, refresh=False)
 

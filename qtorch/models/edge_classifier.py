@@ -1,32 +1,19 @@
 """Training any network that tells true track segments from fake ones."""
 
-from collections.abc import Callable, Iterable
-
 import torch
-from lightning import LightningModule
-from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
-from torch.optim import Optimizer
-from torch.optim.lr_scheduler import OneCycleLR
 
+from qtorch.models.minimised import MinimisedModule, OptimizerFactory
 from qtorch.nn import Graph
 
-_WARM_UP_FRACTION = 0.15
 
+class EdgeClassifier(MinimisedModule):
+    """Fits `network`, which maps a `Graph` to logits (E, rounds). The last column is its answer."""
 
-class EdgeClassifier(LightningModule):
-    """Fits `network`, which maps a `Graph` to logits (E, rounds). The last column is its answer.
-
-    `optimizer` builds the optimiser from the parameters. Its learning rate is the peak of one cycle.
-    """
-
-    def __init__(
-        self, network: nn.Module, optimizer: Callable[[Iterable[nn.Parameter]], Optimizer] = torch.optim.Adam
-    ) -> None:
-        super().__init__()
+    def __init__(self, network: nn.Module, optimizer: OptimizerFactory = torch.optim.Adam) -> None:
+        super().__init__(optimizer)
         self.network = network
-        self.make_optimizer = optimizer
 
     def forward(self, graph: Graph) -> Tensor:
         """The probability (E,) that each edge is true, in float64 so that sure edges do not tie at 1."""
@@ -40,18 +27,11 @@ class EdgeClassifier(LightningModule):
         return binary_cross_entropy_with_logits(logits, labels.to(logits.dtype)[:, None].expand_as(logits))
 
     def training_step(self, batch: tuple[Graph, Tensor]) -> Tensor:
-        return self._step("train", *batch)
+        with torch.set_grad_enabled(self.uses_gradients):
+            return self._step("train", *batch)
 
     def validation_step(self, batch: tuple[Graph, Tensor]) -> Tensor:
         return self._step("val", *batch)
-
-    def configure_optimizers(self) -> OptimizerLRScheduler:
-        steps = self.trainer.estimated_stepping_batches
-        if not 1 <= steps < float("inf"):
-            raise ValueError("Set trainer.max_steps or trainer.max_epochs to a positive number.")
-        optimizer = self.make_optimizer(self.parameters())
-        schedule = OneCycleLR(optimizer, optimizer.defaults["lr"], int(steps), pct_start=_WARM_UP_FRACTION)
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def _logits(self, graph: Graph) -> Tensor:
         return self.network(

@@ -2,10 +2,13 @@
 
 import matplotlib.pyplot as plt
 import torch
+from matplotlib.figure import Figure
 from torch import nn
 
-from qtorch.nn import QuantumBlock, QuantumLayer, parallel_circuits
+from qtorch.nn import VQC, QuantumBlock, QuantumLayer, parallel_circuits
 from qtorch.report.page import Section
+
+_DRAWN_LAYERS = 2
 
 
 def circuit_sections(model: nn.Module) -> list[Section]:
@@ -19,6 +22,9 @@ def circuit_sections(model: nn.Module) -> list[Section]:
                 "One of the circuits that run side by side in a block. Below: how the block is executed."
             )
             layer = module.circuits
+        elif isinstance(module, VQC):
+            figure, caption = _sketch(module)
+            layer = module.circuit
         elif isinstance(module, QuantumLayer):
             figure, _ = module.draw_mpl()
             caption = "The model's first quantum layer. Below: how it is executed."
@@ -28,3 +34,15 @@ def circuit_sections(model: nn.Module) -> list[Section]:
         plt.close(figure)  # PennyLane draws through pyplot, which would keep the figure for ever.
         return [Section("Circuit", caption, figure, layer.explain())]
     return []
+
+
+def _sketch(network: VQC) -> tuple[Figure, str]:
+    """The first layers, as a whole deep circuit would be too small to read."""
+    layers = min(network.layers, _DRAWN_LAYERS)
+    inputs = network.encode(torch.ones(1, *network.preprocess.output_shape))[0].detach()
+    width = len(inputs) // network.layers * layers if network.reupload else len(inputs)
+    figure, _ = network.build_circuit(layers).draw_mpl(inputs[:width])
+    shown = (
+        "The circuit" if layers == network.layers else f"{layers} of the circuit's {network.layers} layers"
+    )
+    return figure, f"{shown}. Below: how it is executed."

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader
 from matplotlib.figure import Figure
 
+_MAX_PIXELS = 2400  # Of an image's width.
+
 
 class Section(NamedTuple):
     """One figure of the report. Text from users belongs in the caption, where it is escaped."""
@@ -30,5 +32,5 @@ def render_page(
 
 def _png_uri(figure: Figure) -> str:
     image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=110)
+    figure.savefig(image, format="png", dpi=min(110, _MAX_PIXELS / figure.get_figwidth()))
     return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode("ascii")

@@ -5,7 +5,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from qtorch.metrics import BinaryScores
+from qtorch.metrics import BinaryScores, ClassScores
+
+_MAX_ANNOTATED_CLASSES = 20
+
+
+def plain(text: object) -> str:
+    """A user's text, short enough for a figure and safe from being read as mathematics or as hidden."""
+    return str(text)[:30].replace("$", r"\$").replace("_", "\u200b_", str(text).startswith("_"))
 
 
 def learning_curves(epochs: Sequence[Mapping[str, float]]) -> Figure:
@@ -17,7 +24,8 @@ def learning_curves(epochs: Sequence[Mapping[str, float]]) -> Figure:
         for stage, legend in (("train", "Training"), ("val", "Validation")):
             values = [epoch.get(f"{stage}/{name}", np.nan) for epoch in epochs]
             axes.plot([epoch["step"] for epoch in epochs], values, marker=".", label=legend)
-        if any(epoch.get(f"train/{name}", 0) > 0 for epoch in epochs):
+        seen = [value for epoch in epochs if (value := epoch.get(f"train/{name}", 0)) > 0]
+        if seen and max(seen) > 5 * min(seen):
             axes.set_yscale("log", nonpositive="mask")
         axes.set(xlabel="Step", ylabel=label)
         axes.grid(alpha=0.3)
@@ -26,12 +34,15 @@ def learning_curves(epochs: Sequence[Mapping[str, float]]) -> Figure:
 
 
 def roc_curves(results: Mapping[str, BinaryScores]) -> Figure:
-    """Efficiency against the false positive rate, on a log scale that resolves AUCs close to 1."""
-    figure = Figure(figsize=(6, 4), layout="constrained")
+    """Efficiency against the false positive rate, on a log scale if an AUC is close to 1."""
+    figure = Figure(figsize=(6.5, 4 + 0.12 * len(results)), layout="constrained")
     axes = figure.subplots()
+    areas = {name: result.auc() for name, result in results.items()}
+    digits = 6 if max(areas.values()) > 0.999 else 3
     for name, result in results.items():
-        axes.plot(*result.roc(), label=f"{name} (AUC {result.auc():.6f})")
-    axes.set(xscale="log", xlabel="False positive rate", ylabel="Efficiency", ylim=(0, 1.02))
+        axes.plot(*result.roc(), label=f"{plain(name)} (AUC {areas[name]:.{digits}f})")
+    scale = "log" if max(areas.values()) > 0.9 else "linear"
+    axes.set(xscale=scale, xlabel="False positive rate", ylabel="Efficiency", ylim=(0, 1.02))
     axes.grid(alpha=0.3)
     figure.legend(loc="outside upper center", ncols=2, frameon=False)
     return figure
@@ -39,14 +50,37 @@ def roc_curves(results: Mapping[str, BinaryScores]) -> Figure:
 
 def confusion_matrix(counts: np.ndarray, classes: Sequence[str]) -> Figure:
     """`counts` (classes, classes), indexed by label and prediction, with each row's shares."""
-    figure = Figure(figsize=(4.4, 3.8), layout="constrained")
+    side = min(max(3.8, 0.55 * len(classes)), 10)
+    figure = Figure(figsize=(side + 0.6, side), layout="constrained")
     axes = figure.subplots()
-    shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
+    totals = counts.sum(axis=1, keepdims=True)
+    shares = counts / np.where(totals == 0, 1, totals)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    for (row, column), share in np.ndenumerate(shares):
-        text = f"{counts[row, column]:,}\n{share:.3%}"
+    for (row, column), share in np.ndenumerate(shares) if len(classes) <= _MAX_ANNOTATED_CLASSES else ():
+        text = format(counts[row, column], "," if counts.dtype.kind == "i" else ".3g")
+        text += f"\n{share:.3%}" * (len(classes) <= 4)
         axes.text(column, row, text, ha="center", va="center", color="white" if share > 0.5 else "black")
-    axes.set_xticks(range(len(classes)), classes)
-    axes.set_yticks(range(len(classes)), classes)
+    names = [plain(name) for name in classes]
+    axes.set_xticks(range(len(names)), names, rotation=90 if sum(map(len, names)) > 40 else 0)
+    axes.set_yticks(range(len(names)), names)
     axes.set(xlabel="Prediction", ylabel="Label")
+    return figure
+
+
+def score_histograms(result: ClassScores, classes: Sequence[str]) -> Figure:
+    """For each true class, the probability of class 1, or of the true class if there are more than two."""
+    figure = Figure(figsize=(6.5, 4), layout="constrained")
+    axes = figure.subplots()
+    binary = len(classes) == 2
+    for index, name in enumerate(classes):
+        rows = result.labels == index
+        weights = None if result.weights is None else result.weights[rows].numpy()
+        scores = result.probabilities[rows, 1 if binary else index].numpy()
+        axes.stairs(
+            *np.histogram(scores, 25, (0, 1), weights=weights, density=True), label=plain(name), lw=1.5
+        )
+    subject = f"class {plain(classes[1])}" if binary else "the true class"
+    axes.set(xlabel=f"Probability of {subject}", ylabel="Density", yscale="linear" if binary else "log")
+    axes.grid(alpha=0.3)
+    figure.legend(title="True class", loc="outside right upper", frameon=False, ncols=1 + len(classes) // 16)
     return figure

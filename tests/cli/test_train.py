@@ -17,8 +17,19 @@ QUICK = ("data.simulated_events=3", "trainer.max_steps=3")
 
 def test_the_run_folder(simulation_run):
     names = {file.name for file in simulation_run.iterdir()}
-    assert names == {"config.yaml", "model.ckpt", "metrics.json", "predictions.csv", "report.html"}
-    assert OmegaConf.load(simulation_run / "config.yaml").model.network.block.backend == "native"
+    assert names == {
+        "config.yaml",
+        "model.ckpt",
+        "metrics.json",
+        "predictions.csv",
+        "report.html",
+        "run.json",
+        "logs",
+    }
+    config = OmegaConf.load(simulation_run / "config.yaml")
+    assert config.model.network.block.backend == config.backend
+    assert json.loads((simulation_run / "run.json").read_text())["generated"]
+    assert "val/loss" in pd.read_csv(simulation_run / "logs" / "metrics.csv")
     assert any(isinstance(module, QuantumLayer) for module in load_run(simulation_run)[0].modules())
 
 
@@ -94,15 +105,15 @@ def test_file_names_stay_text(configure, graph_folder, events, tmp_path):
 
 
 def test_a_finished_run_is_not_overwritten(simulation_run, configure):
-    before = {file: file.read_bytes() for file in simulation_run.iterdir()}
+    before = {file: file.read_bytes() for file in simulation_run.rglob("*.*")}
     with pytest.raises(FileExistsError, match="already holds a run"):
         train(configure(*QUICK), simulation_run)
-    assert {file: file.read_bytes() for file in simulation_run.iterdir()} == before
+    assert {file: file.read_bytes() for file in simulation_run.rglob("*.*")} == before
 
 
 @pytest.mark.parametrize("model", ["gnn", "qgnn"])
 @pytest.mark.parametrize("rate", [1e4, 1e30])
-def test_a_diverged_run_fails_and_leaves_nothing(configure, tmp_path, model, rate):
+def test_a_diverged_run_fails_and_leaves_only_its_log(configure, tmp_path, model, rate):
     with pytest.raises(FloatingPointError, match="diverged"):
         train(configure(*QUICK, f"model={model}", f"optimizer.lr={rate}", "trainer.max_steps=8"), tmp_path)
-    assert not list(tmp_path.iterdir())
+    assert [file.name for file in tmp_path.iterdir()] == ["logs"]

@@ -17,4 +17,4 @@ network:
       axis: "Y"
     ansatz:
       _target_: qtorch.nn.TTN
-    backend: ${backend.name}
+    backend: ${backend}

@@ -1,3 +1,3 @@
 _target_: torch.optim.Adam
-lr: 0.01  # The peak of the one-cycle schedule.
+lr: ${tuned.lr}  # The peak of the one-cycle schedule.
 fused: true

@@ -7,7 +7,6 @@ max_steps: 1000
 max_epochs: -1
 gradient_clip_val: 1.0
 num_sanity_val_steps: 0
-logger: false
 enable_checkpointing: false
 enable_model_summary: false
 enable_progress_bar: true

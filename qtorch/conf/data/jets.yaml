@@ -1,0 +1,10 @@
+# LHCb's b and anti-b jets. Without a path, a generated sample.
+defaults:
+  - shared/split@_here_
+  - shared/download@_here_
+  - shared/table_format@_here_
+  - _self_
+
+_target_: qtorch.data.JetData
+feature_set: complete  # Or muon.
+weight: null  # A column of event weights.

@@ -1,0 +1,10 @@
+path: null
+test_path: null  # If given, the whole test set.
+classes: null  # The labels to keep, such as [0,1]. Of two, score is the probability of the second.
+validation_fraction: 0.15
+test_fraction: 0.2
+train_size: null  # Train on exactly this many examples.
+validation_size: 10000  # At most.
+test_size: null  # At most.
+batch_size: 128
+split_seed: 0  # Apart from `seed`, so that all runs share one test set.

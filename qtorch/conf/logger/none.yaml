@@ -1,0 +1,2 @@
+# No logger. The report still has the learning curves.
+{}

@@ -1,0 +1,16 @@
+# @package _global_
+# The classical baseline for features: a dense network.
+defaults:
+  - override /data: jets
+  - override /trainer: classifier
+
+tuned: {lr: 0.005, steps: 1000}
+
+model:
+  _target_: qtorch.models.Classifier
+  network: {_target_: qtorch.nn.DNN, _partial_: true}
+  loss: cross_entropy  # Or square.
+  keep_best: true  # End with the weights of the lowest validation loss.
+  hidden: [64, 64]
+  dropout: 0.1
+  scaling: auto

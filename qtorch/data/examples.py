@@ -1,0 +1,94 @@
+"""Labelled or unlabelled inputs of a classifier, and the batches cut from them."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from qtorch.nn.kernel import Batch
+
+MEMORY_VALUES = 2**26
+"""The most input values (256 MB) that are read from a lazy file at once"""
+
+
+class Rows(Protocol):
+    """An array, or a view of one on disk: indexing selects rows, and `np.asarray` reads them."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, rows: Any, /) -> "Rows": ...
+
+    def __array__(self) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class Examples:
+    """`inputs` (N, ...) in float32, with the file's own `labels` (N,) and event `weights` (N,), if any.
+
+    `identifiers` are copied to the predictions, and their index is each row's position in its source.
+    `spectators` are numbers that the analysis may use and the model does not see.
+    """
+
+    inputs: Rows
+    labels: np.ndarray | None = None
+    weights: np.ndarray | None = None
+    identifiers: pd.DataFrame = field(default_factory=pd.DataFrame)
+    spectators: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if len(self.identifiers) != len(self):
+            object.__setattr__(self, "identifiers", self.identifiers.reindex(range(len(self))))
+
+    def __len__(self) -> int:
+        return self.inputs.shape[0]
+
+    def take(self, rows: np.ndarray) -> "Examples":
+        """The examples at the positions `rows`."""
+        return Examples(
+            self.inputs[rows],
+            None if self.labels is None else self.labels[rows],
+            None if self.weights is None else self.weights[rows],
+            self.identifiers.iloc[rows],
+            {name: values[rows] for name, values in self.spectators.items()},
+        )
+
+    @property
+    def fits_in_memory(self) -> bool:
+        """Whether the inputs are in memory already, or small enough to be read whole."""
+        return isinstance(self.inputs, np.ndarray) or math.prod(self.inputs.shape) <= MEMORY_VALUES
+
+    def loaded(self) -> "Examples":
+        """The same examples, read into memory if they fit."""
+        return replace(self, inputs=np.asarray(self.inputs)) if self.fits_in_memory else self
+
+    def input_batches(self, size: int) -> Iterator[Tensor]:
+        """The inputs in order, `size` rows at a time."""
+        for start in range(0, len(self), size):
+            yield torch.tensor(np.asarray(self.inputs[start : start + size]))
+
+
+class Batches:
+    """Batches of inputs (batch, ...), class indices (batch,) and weights (batch,) with an overall mean of 1.
+
+    Each batch is one slice of each array. They have at most `size` rows, and none is much smaller.
+    """
+
+    def __init__(self, examples: Examples, classes: np.ndarray, size: int, shuffle: bool = False) -> None:
+        weights = np.ones(len(examples)) if examples.weights is None else examples.weights
+        self.arrays = (examples.inputs, classes, (weights / weights.mean()).astype(np.float32))
+        self.rows, self.size, self.shuffle = len(examples), size, shuffle
+
+    def __len__(self) -> int:
+        return math.ceil(self.rows / self.size)
+
+    def __iter__(self) -> Iterator[Batch]:
+        order = torch.randperm(self.rows).numpy() if self.shuffle else np.arange(self.rows)
+        for rows in np.array_split(order, len(self)):
+            inputs, classes, weights = (torch.from_numpy(np.asarray(array[rows])) for array in self.arrays)
+            yield inputs, classes, weights

@@ -1,0 +1,64 @@
+"""The data module for LHCb's b-jet charge study (arXiv 2202.13943)."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from qtorch.checks import require_choice
+from qtorch.data.classification import SAMPLES, Source
+from qtorch.data.downloads import fetch
+from qtorch.data.examples import Examples
+from qtorch.data.table import TableData
+from qtorch.data.table_files import Table
+
+log = logging.getLogger(__name__)
+
+URL = "https://raw.githubusercontent.com/dnicotra/pyhep2021-qml4jet/1284f7a474d753c12a973f6eeb8a1c39669f7fd4/data"
+FILES = {
+    "trainData.csv": "git:e3e42630c40603f84617d85c02b59180edc0f656",
+    "testData.csv": "git:d0f91437bde4e7ec5c4a73395a6ccc0dfec7c265",
+}
+
+_PARTICLES = {"complete": ("mu", "k", "pi", "e", "p"), "muon": ("mu",)}
+_SPECTATORS = {
+    "pt": "Jet_PT",
+    "eta": "Jet_ETA",
+    "charge": "Jet_QTOT",
+    "muon_charge": "Jet_muon_q",
+    "muon_pt": "Jet_muon_PT",
+}
+
+
+class JetData(TableData):
+    """Jets of b (label 0) and anti-b (1) quarks, with momenta in MeV.
+
+    The "complete" `feature_set` has the charge, relative pT and distance from the axis of a muon, kaon,
+    pion, electron and proton, and the jet charge. The "muon" set has the muon's three and the jet charge,
+    and keeps only jets with a muon. `download` fetches the official files from `url`.
+    Other settings are those of `TableData`.
+    """
+
+    def __init__(
+        self, feature_set: str = "complete", download: bool = False, url: str | None = None, **settings: Any
+    ) -> None:
+        require_choice(_PARTICLES, feature_set=feature_set)
+        features = [f"{name}_{part}" for name in _PARTICLES[feature_set] for part in ("Q", "pTrel", "dist")]
+        super().__init__(**{"label": "Jet_LABEL", "features": [*features, "Jet_QTOT"], **settings})
+        self.feature_set, self.download, self.url = feature_set, download, url or URL
+
+    def sources(self) -> tuple[Source, Source | None]:
+        if self.download:
+            training, test = fetch(self.url, FILES, self.path)
+            return self.source(training), self.source(test)
+        return self.source(SAMPLES / "jets.csv.gz" if self.path is None else self.path), None
+
+    def examples(self, table: Table) -> Examples:
+        spectators = {name: table.numbers(column) for name, column in _SPECTATORS.items() if column in table}
+        jets = replace(super().examples(table), spectators=spectators)
+        if self.feature_set != "muon":
+            return jets
+        with_muon = np.flatnonzero(table.numbers("mu_Q"))
+        log.info("The muon set keeps the %d of %d jets that have a muon.", len(with_muon), len(jets))
+        return jets.take(with_muon)

@@ -1,0 +1,159 @@
+"""Training any network that sorts examples into classes."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, one_hot
+
+from qtorch.checks import require_choice
+from qtorch.data import ClassificationData, Examples
+from qtorch.data.classification import EVALUATION_ROWS
+from qtorch.metrics import ClassScores
+from qtorch.models.minimised import MinimisedModule, OptimizerFactory, require_finite
+from qtorch.nn import QSVM, Preprocessing
+from qtorch.nn.kernel import Batch
+
+
+class Validation(NamedTuple):
+    """The outcome of one pass over the validation set, and the weights that gave it."""
+
+    metrics: dict[str, float]
+    scores: ClassScores
+    state: dict[str, Tensor]
+
+
+class Classifier(MinimisedModule):
+    """Fits a network that maps inputs (batch, ...) to logits (batch, classes) to a `ClassificationData`.
+
+    Args:
+        network: The module, or a function that builds it from `settings`. Each `Preprocessing` in it is
+            fitted to the training inputs before the first step.
+        loss: "cross_entropy", or "square" for the squared error of the probabilities.
+        keep_best: Whether training ends with the weights of the lowest validation loss, or with the last.
+        optimizer: Builds the optimiser from the parameters.
+    """
+
+    def __init__(
+        self,
+        network: nn.Module | Callable[..., nn.Module],
+        loss: str = "cross_entropy",
+        keep_best: bool = True,
+        optimizer: OptimizerFactory = torch.optim.Adam,
+        **settings: Any,
+    ) -> None:
+        super().__init__(optimizer)
+        require_choice(["cross_entropy", "square"], loss=loss)
+        if isinstance(network, nn.Module) and settings:
+            raise ValueError(f"The network is already built, so it cannot take {sorted(settings)}.")
+        self.network = network if isinstance(network, nn.Module) else network(**settings)
+        self.loss_name, self.keep_best = loss, keep_best
+        self.chosen: Validation | None = None
+        """The validation of the weights that training ends with"""
+        # A buffer, so that training a loaded model further does not change its preprocessing.
+        self.prepared = nn.Buffer(torch.tensor(False))
+        self._seen: list[Tensor] = []
+        self._validated: list[Batch] = []
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """Class probabilities (batch, classes) of raw `inputs`, in float64 so that sure ones do not tie."""
+        return _probabilities(self.network(inputs.to(self.device).to(self.dtype)))
+
+    @torch.no_grad()
+    def probabilities(self, examples: Examples) -> Tensor:
+        """Class probabilities (N, classes) of any number of `examples`."""
+        self.eval()
+        return require_finite(torch.cat([self(inputs) for inputs in examples.input_batches(EVALUATION_ROWS)]))
+
+    def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """The loss (batch,) of each example."""
+        if self.loss_name == "cross_entropy":
+            return cross_entropy(logits, labels, reduction="none")
+        # For two classes, this is the squared error of 2 P(1) − 1 against ±1.
+        return 2 * (logits.softmax(1) - one_hot(labels, logits.shape[1])).square().sum(1)
+
+    def prepare(self, data: ClassificationData) -> None:
+        """Fit the preprocessing to the training set, unless that has been done."""
+        if not self.prepared:
+            inputs = data.training_sample()[0].to(self.device).to(self.dtype)
+            for module in self.modules():
+                if isinstance(module, Preprocessing):
+                    module.fit(inputs)
+            self.prepared.fill_(True)
+
+    def solve(self, data: ClassificationData) -> None:
+        """Fit a `QSVM`, which takes no steps and so needs no trainer."""
+        assert isinstance(self.network, QSVM)
+        if len(data.training) > QSVM.MAX_TRAINING_ROWS:
+            raise ValueError(
+                f"The kernel of {len(data.training):,} examples is too large. "
+                f"Set data.train_size={QSVM.MAX_TRAINING_ROWS} or less."
+            )
+        self.prepare(data)
+        validation = data.one_batch(data.validation)
+        self._judge(self.network.solve(data.one_batch(data.training), validation), *validation[1:])
+
+    def setup(self, stage: str) -> None:
+        if stage == "fit":
+            self.chosen = None
+            if isinstance(self._data, ClassificationData):
+                self.prepare(self._data)
+
+    def fix_objective(self) -> None:
+        if isinstance(self._data, ClassificationData):
+            self._data.batch_size = None
+
+    def training_step(self, batch: Batch) -> Tensor:
+        inputs, labels, weights = batch
+        with torch.set_grad_enabled(self.uses_gradients):
+            logits = self.network(inputs)
+            loss = (self.loss(logits, labels) * weights).mean()
+        # Lightning's own logging would take longer than a small circuit's whole step.
+        self._seen.append(torch.stack([loss.detach(), ((logits.argmax(1) != labels) * weights).mean()]))
+        return loss
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        if self.global_step >= self._last_step:
+            self.trainer.should_stop = True  # Makes Lightning validate the last step too.
+
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        self._last_step = self.trainer.estimated_stepping_batches
+
+    def validation_step(self, batch: Batch) -> None:
+        self._validated.append((self.network(batch[0]), *batch[1:]))
+
+    def on_validation_epoch_end(self) -> None:
+        batches, self._validated = self._validated, []
+        if self.trainer.sanity_checking:
+            return
+        values = self._judge(*(torch.cat(parts) for parts in zip(*batches, strict=True)))
+        if self._seen:
+            seen, self._seen = torch.stack(self._seen), []
+            # A search also tries bad points, and moves to the best.
+            loss, error = (seen[seen[:, 0].argmin()] if self.fixed_objective else seen.mean(0)).tolist()
+            values = values | {"train/loss": loss, "train/error": error}
+        self.log_dict(values)
+
+    def on_fit_end(self) -> None:
+        if self.chosen is not None:
+            self.load_state_dict(self.chosen.state)
+
+    @property
+    def _data(self) -> object:
+        return self.trainer.datamodule  # type: ignore[attr-defined]
+
+    def _judge(self, logits: Tensor, labels: Tensor, weights: Tensor) -> dict[str, float]:
+        """The validation metrics of the present weights, which become the chosen ones if they are better."""
+        values = {"val/loss": self.loss(logits, labels), "val/error": logits.argmax(1) != labels}
+        metrics = {name: float((each * weights).sum() / weights.sum()) for name, each in values.items()}
+        if self.chosen is None or not self.keep_best or metrics["val/loss"] < self.chosen.metrics["val/loss"]:
+            scores = ClassScores(_probabilities(logits), labels.cpu(), weights.cpu().double())
+            state = {name: value.clone() for name, value in self.state_dict().items()}
+            self.chosen = Validation(metrics, scores, state)
+        return metrics
+
+
+def _probabilities(logits: Tensor) -> Tensor:
+    return logits.cpu().double().softmax(1)

@@ -1,0 +1,72 @@
+"""Estimate a program's outputs from shots, measuring in as few bases as a greedy search finds."""
+
+import math
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from qtorch.circuit.program import Angle, Gate, Marginal, Program, Rotation, Term
+
+
+class Setting(NamedTuple):
+    """``program`` ends by turning into one basis; its one marginal lists the wires to read.
+
+    ``terms`` and ``marginals`` are the measurements that those readings estimate.
+    """
+
+    program: Program
+    terms: tuple[Term, ...]
+    marginals: tuple[Marginal, ...]
+
+    @property
+    def wires(self) -> tuple[int, ...]:
+        """The wires to read, in the order that `add_estimates` expects."""
+        return self.program.marginals[0].wires
+
+    def add_estimates(self, output: np.ndarray, bits: np.ndarray, weights: np.ndarray) -> None:
+        """Add to ``output`` (rows, columns).
+
+        ``bits`` is (rows or 1, readings, wires), and ``weights`` (rows or 1, readings) sums to 1 in each row.
+        """
+        place = {wire: index for index, wire in enumerate(self.wires)}
+        for term in self.terms:
+            odd = np.logical_xor.reduce(bits[..., [place[wire] for wire, _ in term.word]], axis=-1)
+            output[:, term.column] += term.coefficient * (weights * (1 - 2 * odd)).sum(1)
+        for marginal in self.marginals:
+            powers = 1 << np.arange(len(marginal.wires))[::-1]
+            outcomes = bits[..., [place[wire] for wire in marginal.wires]] @ powers
+            np.add.at(output, (np.arange(len(output))[:, None], marginal.column + outcomes), weights)
+
+
+@lru_cache(maxsize=256)
+def settings(program: Program) -> tuple[Setting, ...]:
+    """Group the measurements that agree on the basis of every wire that they share."""
+    groups: list[tuple[dict[int, str], list[Term], list[Marginal]]] = []
+    for each in (*program.marginals, *sorted(program.terms, key=lambda term: -len(term.word))):
+        basis = dict(each.word) if isinstance(each, Term) else dict.fromkeys(each.wires, "Z")
+        fitting = (group for group in groups if all(group[0].get(w, axis) == axis for w, axis in basis.items()))
+        if (group := next(fitting, None)) is None:
+            groups.append(group := ({}, [], []))
+        group[0].update(basis)
+        group[1].append(each) if isinstance(each, Term) else group[2].append(each)
+    return tuple(Setting(_in_basis(program, basis), tuple(terms), tuple(rest)) for basis, terms, rest in groups)
+
+
+def _in_basis(program: Program, basis: dict[int, str]) -> Program:
+    turns = {"X": ("Y", -math.pi / 2), "Y": ("X", math.pi / 2)}
+    gates: list[Gate] = [
+        Rotation(((wire, turns[axis][0]),), Angle.constant(turns[axis][1]))
+        for wire, axis in basis.items()
+        if axis != "Z"
+    ]
+    read = Marginal(0, tuple(sorted(basis)) or (0,))
+    return replace(
+        program,
+        wires=max(program.wires, 1),
+        gates=(*program.gates, *gates),
+        terms=(),
+        marginals=(read,),
+        columns=read.width,
+    )

@@ -15,8 +15,7 @@ import re
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
-from pathlib import PurePath
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, GenericAlias, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -27,6 +26,9 @@ from qtorch.circuit.inspection import (
     MISSING,
     cell_contents,
     hides_state,
+    imported_names,
+    is_plain_lookup,
+    snapshot_check,
     is_bookkeeping,
     is_library,
     is_users_method,
@@ -37,23 +39,11 @@ from qtorch.circuit.randomness import GENERATORS
 
 MAX_CHECKS = 20_000
 
-_READS_THE_WORLD = {"open", "input", "eval", "exec", "globals", "load", "loadtxt", "is_grad_enabled"}
-_VALUES: tuple[type, ...] = (
-    type(None),
-    int,
-    float,
-    complex,
-    str,
-    bytes,
-    range,
-    slice,
-    frozenset,
-    type(...),
-    enum.Enum,
-    PurePath,
-)
+_READS_THE_WORLD = {"open", "input", "eval", "exec", "globals", "__import__", "is_grad_enabled"}
+_READS_THE_WORLD |= {"load", "loadtxt", "genfromtxt", "fromfile", "memmap"}
+_VALUES: tuple[type, ...] = (type(None), int, float, complex, str, bytes, range, slice, frozenset, type(...))
 _VALUES += (type(NotImplemented), np.generic, np.dtype, torch.dtype, torch.device, qml.wires.Wires)
-_FIXED = (qml.devices.Device, logging.Logger)
+_FIXED = (qml.devices.Device, logging.Logger, GenericAlias)
 _RANDOM_MODULE = re.compile(r"(random|torch\.random|(\w+\.)?numpy\.random)\b")
 
 
@@ -61,7 +51,7 @@ class Guard:
     """A snapshot of what ``function`` can read.
 
     ``problem`` says why the snapshot is incomplete, if it is. ``generators`` and ``parameters`` list the
-    random generators and the tensors with gradients that were met.
+    random generators and the parameters and other tensors with gradients that were met.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -74,17 +64,19 @@ class Guard:
         self._seen: dict[tuple[int, int], Any] = {}
         self._todo: deque[Any] = deque([function])
         while self._todo and len(self._seen) + len(self._reads) < MAX_CHECKS:
-            self._whole(self._todo.popleft())
+            try:
+                self._whole(self._todo.popleft())
+            except Exception as error:  # Looking at a stranger's object can fail in any way.
+                self._give_up(f"looking at what it uses failed with {error!r}")
         if self._todo:
             self._give_up("it can reach too many outside values to watch")
 
     def holds(self) -> bool:
         """Whether everything is as it was."""
-        if not all(map(operator.is_, map(operator.call, self._reads), self._values)) and not all(
-            map(_same_value, map(operator.call, self._reads), self._values)
-        ):
-            return False
-        return all(map(operator.call, self._checks))
+        reads, values = self._reads, self._values
+        identical = all(map(operator.is_, map(operator.call, reads), values))
+        same = identical or all(map(_same_value, map(operator.call, reads), values))
+        return same and all(map(operator.call, self._checks))
 
     def _give_up(self, problem: str) -> None:
         self.problem = self.problem or problem
@@ -109,10 +101,14 @@ class Guard:
         first = code.co_varnames[0] if code.co_argcount else None
         if owner is not MISSING and (first is None or "super" in code.co_names):
             self._todo.append(owner)
+        imported = dict(imported_names(code))
         for scope, name, *attributes in dict.fromkeys(name_chains(code)):
-            if scope == "import":
-                self._chain(sys.modules.get(name, MISSING), attributes)
-            elif scope == "global":
+            if name in imported:
+                module, *path = imported[name]
+                if (value := self._link(sys.modules.get, module, MISSING)) is MISSING:
+                    self._give_up(f"it imports {module}")
+                self._chain(value, path + attributes)
+            if scope == "global":
                 value = self._link(function.__globals__.get, name, MISSING)
                 self._chain(vars(builtins).get(name, MISSING) if value is MISSING else value, attributes)
             elif name in cells:
@@ -126,27 +122,24 @@ class Guard:
                 value = getattr(value, name, MISSING)
                 continue
             static = inspect.getattr_static(value, name, MISSING)
-            if (
-                isinstance(static, property)
-                and isinstance(static.fget, FunctionType)
-                and not is_library(static.fget)
-            ):
-                if not isinstance(value, type):
+            if not is_plain_lookup(value, static):
+                if (
+                    isinstance(static, property)
+                    and is_users_method(static.fget)
+                    and not isinstance(value, type)
+                ):
                     self._function(static.fget, value)
                     return
-            elif isinstance(value, torch.nn.Module) and static is MISSING:
-                static = getattr(value, name, MISSING)  # A parameter, a buffer or a submodule.
-            elif isinstance(value, (*_VALUES, *_FIXED, *GENERATORS, qml.operation.Operator)):
-                break
-            if static is MISSING or (hasattr(type(static), "__get__") and not is_users_method(static)):
                 break
             value = self._link(getattr, value, name, MISSING)
         self._todo.append(value)
 
     def _whole(self, value: Any) -> None:
-        if value is MISSING or isinstance(value, _VALUES + _FIXED):
+        if isinstance(value, enum.Enum):
+            self._todo += [type(value), value.value] if self._is_new(value) else []
+        elif value is MISSING or isinstance(value, _VALUES + _FIXED):
             return
-        if isinstance(value, FunctionType) and not is_library(value):
+        elif isinstance(value, FunctionType) and not is_library(value):
             self._function(value)
         elif not self._is_new(value):
             return
@@ -167,6 +160,12 @@ class Guard:
             and not is_library(value.__func__)
         ):
             self._function(value.__func__, value.__self__)
+        elif check := snapshot_check(value):
+            self._checks.append(check)
+        elif isinstance(value, torch.nn.Module) and hasattr(type(value), "qnode_weights"):
+            self._todo.append(value._parameters)  # A quantum layer, whose other state is only caches.
+        elif isinstance(value, functools._lru_cache_wrapper):
+            self._todo.append(value.__wrapped__)
         elif isinstance(value, qml.QNode):
             self._todo.append(self._link(getattr, value, "func"))
         elif isinstance(value, functools.partial):
@@ -179,22 +178,24 @@ class Guard:
             self._object(value)
 
     def _tensor(self, tensor: torch.Tensor) -> None:
-        self._link(getattr, tensor, "requires_grad")
-        if tensor.requires_grad or torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        live = self._link(
+            getattr, tensor, "requires_grad"
+        ) or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+        if live or isinstance(tensor, torch.nn.Parameter):
             self.parameters.append(tensor)
-            shape, dtype = tensor.shape, tensor.dtype
-            self._checks.append(lambda: tensor.shape == shape and tensor.dtype == dtype)
-        else:
-            copy = tensor.clone()
-            self._checks.append(
-                lambda: (tensor.dtype, tensor.device) == (copy.dtype, copy.device) and tensor.equal(copy)
-            )
+        kind, copy = (tensor.shape, tensor.dtype, tensor.device), None if live else tensor.clone()
+        self._checks.append(lambda: (tensor.shape, tensor.dtype, tensor.device) == kind)
+        if copy is not None:
+            self._checks.append(lambda: tensor.equal(copy) or tensor.allclose(copy, 0, 0, equal_nan=True))
 
     def _operator(self, op: Any) -> None:
-        """Operators fill caches as they are used, so only their parameters are watched."""
+        """Operators fill caches, so only their parameters, and a user's own attributes, are watched."""
         if "data" in vars(op) or "_data" in vars(op):
             self._link(getattr, op, "data")
         self._todo += [type(op), *op.data]
+        if not is_library(type(op)):
+            own = [name for name in vars(op) if not name.startswith("_") or name == "_hyperparameters"]
+            self._todo += [self._link(getattr, op, name, None) for name in own]
 
     def _code(self, value: Any) -> None:
         """A module, a class or a function that is not followed through its own bytecode."""
@@ -202,7 +203,7 @@ class Guard:
         bound = getattr(value, "__self__", None) if inspect.isroutine(value) else None
         if bound is not None and not isinstance(bound, ModuleType):
             self._todo.append(bound)
-        elif _RANDOM_MODULE.match(module_name(value)):
+        elif _RANDOM_MODULE.match(module_name(value)) or name in ("random", "rand", "random_array"):
             self._give_up("it draws random numbers")
         elif (
             isinstance(value, type)
@@ -213,7 +214,7 @@ class Guard:
             self._todo += [*value.__bases__, *(self._link(vars(value).get, key) for key in members)]
         elif not is_library(value) or name in _READS_THE_WORLD:
             self._give_up(f"it uses {name}, whose result may change unseen")
-        # A library's decorator, such as qml.adjoint or lru_cache, may hold a function of the user's.
+        # A library's decorator, such as qml.adjoint, may hold a function of the user's.
         if isinstance(value, FunctionType):
             self._todo += [
                 each

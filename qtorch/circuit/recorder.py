@@ -11,6 +11,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from qtorch.circuit.inspection import called_by_user
 from qtorch.circuit.program import CONSTANT
 from qtorch.circuit.symbols import SymbolTable, UntraceableError
 
@@ -219,6 +220,8 @@ class _Functions(TorchFunctionMode):
         if any(recorder.adopt(tensor) is not tensor for tensor in _leaves(args, kwargs)):
             args, kwargs = tree_map_only(Tensor, recorder.adopt, (args, kwargs))
         if name == "__get__" and function.__self__ is Tensor.requires_grad and is_tracked(args[0]):
+            if called_by_user(1):
+                recorder.refuse("it asks whether an input or a weight needs a gradient")
             return True  # Otherwise PennyLane looks at values to leave out gates.
         if name == "__repr__" and is_tracked(args[0]):
             return f"<traced tensor of shape {tuple(args[0].shape)}>"

@@ -103,8 +103,10 @@ def _record(
             raise UntraceableError("it does not return one flat sequence of all its measurements, in order")
         if device_wires is not None and not set(tape.wires) <= set(device_wires):
             raise UntraceableError("it uses wires that its device does not have")
-        if any(isinstance(op, qml.ops.MidMeasure) for op in tape.operations):
-            (tape,), _ = qml.defer_measurements(tape, allow_postselect=False)
+        if measured := [op for op in tape.operations if isinstance(op, qml.ops.MidMeasure)]:
+            if any(op.postselect is not None for op in measured):
+                raise UntraceableError("it postselects")
+            (tape,), _ = qml.defer_measurements(tape)
 
         lowering = Lowering(recorder, _wire_order(tape, device_wires))
         preparation, gates = lowering.circuit(tape.operations)

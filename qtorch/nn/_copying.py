@@ -3,6 +3,7 @@
 import copy
 import functools
 import io
+import operator
 import pickle
 from types import CellType, FunctionType, MethodType
 from typing import Any
@@ -11,6 +12,7 @@ import cloudpickle
 import pennylane as qml
 import torch
 from pennylane_lightning.lightning_base._state_vector import LightningBaseStateVector
+from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from qtorch.circuit.inspection import cell_contents
 
@@ -32,19 +34,25 @@ def rebound(value: Any, memo: dict[int, Any]) -> Any:
         return functools.partial(
             rebound(value.func, memo), *(rebound(each, memo) for each in value.args), **keywords
         )
-    if not isinstance(value, FunctionType) or not value.__closure__:
+    if type(value) in (list, tuple, dict):
+        leaves, layout = tree_flatten(value)
+        owns = any(isinstance(leaf, _OWNED) for leaf in leaves)
+        return tree_unflatten([rebound(leaf, memo) for leaf in leaves], layout) if owns else value
+    if not isinstance(value, FunctionType):
         return value
     memo[id(value)] = value  # A function may close over itself.
-    contents = [(cell, rebound(cell_contents(cell), memo)) for cell in value.__closure__]
-    if any(new is not cell_contents(cell) for cell, new in contents):
-        cells = tuple(cell if new is cell_contents(cell) else CellType(new) for cell, new in contents)
-        twin = FunctionType(value.__code__, value.__globals__, value.__name__, value.__defaults__, cells)
-        twin.__kwdefaults__, twin.__qualname__, twin.__dict__ = (
-            value.__kwdefaults__,
-            value.__qualname__,
-            vars(value).copy(),
+    old = [value.__defaults__, value.__kwdefaults__, *map(cell_contents, value.__closure__ or ())]
+    new = [rebound(each, memo) for each in old]
+    if any(map(operator.is_not, old, new)):
+        pairs = zip(value.__closure__ or (), new[2:], strict=True)
+        cells = tuple(
+            cell if contents is cell_contents(cell) else CellType(contents) for cell, contents in pairs
         )
-        memo[id(value)] = twin
+        twin = memo[id(value)] = FunctionType(
+            value.__code__, value.__globals__, value.__name__, new[0], cells
+        )
+        twin.__kwdefaults__ = new[1]
+        vars(twin).update(vars(value))
     return memo[id(value)]
 
 

@@ -64,6 +64,13 @@ def _forward(handle: str, tensors: list[Tensor], wanted: list[bool]) -> tuple[Te
             each.detach().requires_grad_(want) for each, want in zip(tensors[:own], wanted, strict=False)
         ]
         output = layer._run(leaves[0], leaves[1:])
+    if list(map(id, layer._prepare(leaves[0], leaves[1:]).guard.parameters)) != list(
+        map(id, layer._closed_over)
+    ):
+        raise RuntimeError(
+            "A parameter that the circuit closes over was replaced after torch.compile. "
+            "Call torch.compiler.reset(), or pass it to the circuit as a weight or an input."
+        )
     if any(wanted):
         _graphs[number] = output, list(itertools.compress([*leaves, *layer._closed_over], wanted))
         weakref.finalize(ticket.untyped_storage(), _graphs.pop, number)
@@ -73,11 +80,16 @@ def _forward(handle: str, tensors: list[Tensor], wanted: list[bool]) -> tuple[Te
 @_forward.register_fake
 def _(handle: str, tensors: list[Tensor], wanted: list[bool]) -> tuple[Tensor, Tensor]:
     inputs = tensors[0]
-    shape, dtype, device = (0, *map(int, inputs.shape[-1:])), inputs.dtype, inputs.device
+    layer, device = _layers[handle], inputs.device
+    kinds = [((0, *map(int, inputs.shape[-1:])), inputs.dtype)]
+    kinds += [(tuple(map(int, each.shape)), each.dtype) for each in tensors[1 : 1 + len(layer._names)]]
+
+    def run_no_rows() -> Tensor:
+        rows, *weights = (torch.ones(shape, dtype=dtype, device=device) for shape, dtype in kinds)
+        return layer._run(rows, weights)
+
     with ThreadPoolExecutor(1) as thread:  # A new thread has none of the compiler's modes.
-        empty = thread.submit(
-            lambda: _layers[handle](torch.empty(shape, dtype=dtype, device=device))
-        ).result()
+        empty = thread.submit(run_no_rows).result()
     axis = empty.shape.index(0)
     output = inputs.new_empty(
         (*empty.shape[:axis], *inputs.shape[:-1], *empty.shape[axis + 1 :]), dtype=empty.dtype

@@ -4,6 +4,7 @@ import copy
 import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import pennylane as qml
@@ -12,7 +13,8 @@ from torch import Tensor
 
 from qtorch import backends
 from qtorch.backends.native import NativeBackend, NativeCircuit
-from qtorch.backends.pennylane import PennyLaneBackend, PennyLaneCircuit, special_request
+from qtorch.backends.pennylane import PennyLaneBackend
+from qtorch.backends.qnode import QNodeCircuit, special_request
 from qtorch.circuit.guards import Guard
 from qtorch.circuit.symbols import UntraceableError
 from qtorch.circuit.trace import PENNYLANE_LOCK, trace
@@ -27,7 +29,7 @@ class Compiled(NamedTuple):
     It ``converts`` if the tensors are not all in its precision and on its device already.
     """
 
-    circuit: NativeCircuit | PennyLaneCircuit
+    circuit: NativeCircuit | QNodeCircuit
     guard: Guard
     settings: tuple
     converts: bool
@@ -84,9 +86,9 @@ class QuantumLayer(torch.nn.Module):
         QuantumLayer._input_arg = input_name
 
     @property
-    def qnode_weights(self) -> dict[str, Tensor]:
-        """The weights, by argument name."""
-        return {name: getattr(self, name) for name in self._names}
+    def qnode_weights(self) -> Mapping[str, Tensor]:
+        """The weights, by argument name. To replace one, assign the attribute of that name."""
+        return MappingProxyType({name: getattr(self, name) for name in self._names})
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Run the circuit on inputs of shape ``(*batch, features)``."""
@@ -172,8 +174,12 @@ class QuantumLayer(torch.nn.Module):
         if not compiled.converts:
             return compiled.circuit(tensors)
         working, result = _precisions(inputs, weights)
-        output = compiled.circuit([_in_precision(each, working).to(inputs.device) for each in tensors])
-        return _in_precision(output, result)
+        tensors = [_in_precision(each, working).to(inputs.device) for each in tensors]
+        if isinstance(compiled.circuit, QNodeCircuit) and not (
+            inputs.is_floating_point() or inputs.is_complex()
+        ):
+            tensors[0] = inputs  # The function may index with them.
+        return _in_precision(compiled.circuit(tensors), result)
 
     def _prepare(self, inputs: Tensor, weights: list[Tensor]) -> Compiled:
         shape, qnode = inputs.shape, self.qnode
@@ -183,6 +189,8 @@ class QuantumLayer(torch.nn.Module):
         settings = (qnode, qnode.func, qnode.device, qnode.shots, len(qnode.compile_pipeline), self.backend)
         compiled = self._compiled.get(tuple(key))
         if compiled is None or compiled.settings != settings or not compiled.guard.holds():
+            if torch.jit.is_tracing():
+                raise RuntimeError("torch.jit.trace cannot record a QuantumLayer. Use torch.compile.")
             guard, dtype = Guard(qnode.func), _precisions(inputs, weights)[0]
             converts = any((each.dtype, each.device) != (dtype, inputs.device) for each in (inputs, *weights))
             circuit = self._compile(inputs, weights, dtype, guard)
@@ -192,7 +200,7 @@ class QuantumLayer(torch.nn.Module):
 
     def _compile(
         self, inputs: Tensor, weights: list[Tensor], dtype: torch.dtype, guard: Guard
-    ) -> NativeCircuit | PennyLaneCircuit:
+    ) -> NativeCircuit | QNodeCircuit:
         qnode, backend = self.qnode, self.backend
         if isinstance(backend, PennyLaneBackend):
             qnode, reason = backend.adapt(qnode), "that backend was chosen"
@@ -206,7 +214,7 @@ class QuantumLayer(torch.nn.Module):
                     return NativeCircuit(traced, backend or NativeBackend(), dtype, inputs.device)
             except UntraceableError as error:
                 reason = str(error)
-        return PennyLaneCircuit(qnode, self.input_arg, self._names, reason, guard.generators)
+        return QNodeCircuit(qnode, self.input_arg, self._names, reason, guard.generators)
 
 
 def _in_precision(tensor: Tensor, dtype: torch.dtype) -> Tensor:

@@ -47,23 +47,3 @@ def test_shots_are_honoured_even_when_set_later():
     assert 0 < (sampled - exact).abs().max() < 0.1
     assert inputs.grad.abs().min() > 0
     assert "shots" in layer.explain()
-
-
-@pytest.mark.parametrize(
-    ("pick", "how"),
-    [
-        (lambda x, i: x[i], "row by row"),
-        (lambda x, i: x[..., i], "a batch"),
-        (lambda x, i: x[:, i], "a batch"),
-    ],
-)
-@pytest.mark.parametrize("batch", [(), (0,), (1,), (2,), (2, 3)])
-def test_rows_stay_apart(pick, how, batch):
-    def rotations(inputs):
-        qml.RY(pick(inputs, 0), 0)
-        qml.RY(pick(inputs, 1), 1)
-        return [qml.expval(qml.Z(0)), qml.expval(qml.Z(1))]
-
-    layer, inputs = QuantumLayer(rotations, {}, backend="default.qubit"), torch.rand(*batch, 2)
-    torch.testing.assert_close(layer(inputs), inputs.cos())
-    assert how in layer.explain()

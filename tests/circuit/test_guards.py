@@ -1,5 +1,7 @@
 """Nothing that can change is frozen into a compiled circuit."""
 
+import argparse
+import enum
 import functools
 import itertools
 import random
@@ -7,10 +9,13 @@ import time
 from dataclasses import dataclass
 from types import SimpleNamespace
 
+import lightning
 import numpy as np
+import pandas as pd
 import pennylane as qml
 import pytest
 import torch
+from omegaconf import OmegaConf
 
 from qtorch import QuantumLayer
 from qtorch.nn import layer as layer_module
@@ -63,6 +68,15 @@ class Derived(Settings):
         return super().__call__()
 
 
+class Tuned(lightning.LightningModule):
+    def __init__(self, a=0.1):
+        super().__init__()
+        self.save_hyperparameters()
+
+    def angle(self):
+        return self.hparams.a + self.current_epoch
+
+
 def nonlocal_variable():
     value = 0.1
 
@@ -100,6 +114,12 @@ CHANGES = {
     "slots": held_in(lambda: Slotted(0.1), lambda h: h.value, lambda h: setattr(h, "value", 0.9)),
     "callable object": held_in(Settings, lambda h: h(), lambda h: setattr(h, "_value", 0.9)),
     "super": held_in(Derived, lambda h: h(), lambda h: setattr(h, "_value", 0.9)),
+    "hparams": lambda: ((made := Tuned()).angle, lambda: made.hparams.update(a=0.9)),
+    "OmegaConf": held_in(
+        lambda: OmegaConf.create({"a": [0.1]}), lambda h: h.a[0], lambda h: h.a.insert(0, 0.9)
+    ),
+    "argparse": held_in(lambda: argparse.Namespace(a=0.1), lambda h: h.a, lambda h: vars(h).update(a=0.9)),
+    "pandas": held_in(lambda: pd.Series([0.1]), lambda h: h.iloc[0], lambda h: h.update(pd.Series([0.9]))),
     "method": lambda: ((made := Settings()).get, lambda: setattr(made, "_value", 0.9)),
 }
 
@@ -116,11 +136,42 @@ def test_a_change_is_seen_and_no_change_costs_no_trace(name, traces):
     assert "PennyLane" not in layer.explain()
 
 
-def test_a_global_is_watched(monkeypatch):
-    layer = rotated_by(lambda: ANGLE)
+class Mode(enum.StrEnum):
+    PLAIN = "plain"
+
+    def angle(self):
+        return ANGLE
+
+
+@pytest.mark.parametrize("angle", [lambda: ANGLE, Mode.PLAIN.angle, lambda mode=Mode.PLAIN: mode.angle()])
+def test_a_global_is_watched(angle, monkeypatch):
+    layer = rotated_by(angle)
     layer(ROWS)
     monkeypatch.setitem(globals(), "ANGLE", 0.7)
     assert layer(ROWS)[0].item() == pytest.approx(np.cos(0.7))
+
+
+def test_imports_inside_the_function_are_followed():
+    def imported_angle():
+        from math import tau as angle
+
+        return angle
+
+    def imported_draw():
+        import numpy as n
+
+        return n.random.default_rng().random()
+
+    assert "PennyLane" not in rotated_by(imported_angle).explain(ROWS)
+    assert "random" in rotated_by(imported_draw).explain(ROWS)
+
+
+def test_a_file_is_read_on_every_call(tmp_path):
+    path = tmp_path / "angle"
+    layer = rotated_by(lambda: float(path.read_text()))
+    for angle in (0.1, 0.9):
+        path.write_text(str(angle))
+        assert layer(ROWS)[0].item() == pytest.approx(np.cos(angle))
 
 
 def test_a_function_that_counts_its_calls():

@@ -53,7 +53,7 @@ def test_same_weights_shapes_and_values_as_torchlayer(measure, batch):
         layers.append(kind(with_measurement(measure), SHAPES))
     ours, theirs = layers
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
-    torch.testing.assert_close(ours.qnode_weights, theirs.qnode_weights)
+    torch.testing.assert_close(dict(ours.qnode_weights), theirs.qnode_weights)
     inputs = torch.rand(*batch, 3)
     torch.testing.assert_close(ours(inputs), theirs(inputs))
 

@@ -154,6 +154,40 @@ def test_a_copy_uses_its_own_parameters(duplicate, device):
     torch.testing.assert_close(model(inputs), before)
 
 
+def test_a_copy_owns_parameters_reached_through_containers_and_defaults():
+    model = torch.nn.Module()
+    model.scale = scale = torch.nn.Parameter(torch.tensor(0.5))
+    held = {"scales": [scale]}
+
+    def circuit(inputs, shift=scale):
+        qml.RY(inputs[0] * held["scales"][0] + shift, 0)
+        return qml.expval(qml.Z(0))
+
+    model.layer = QuantumLayer(circuit, {})
+    twin = copy.deepcopy(model)
+    twin.layer(torch.ones(1)).backward()
+    assert scale.grad is None
+    torch.testing.assert_close(twin.scale.grad, -2 * torch.tensor(1.0).sin())
+
+
+def test_compile_follows_a_parameter_that_is_unfrozen_and_notices_a_new_one():
+    model, inputs = Hybrid(), random_rows(3, 4).float()
+    compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
+    model.scale.requires_grad_(False)
+    compiled(inputs)
+    model.scale.requires_grad_(True)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(each(inputs).sum(), model.scale) for each in (compiled, model))
+    )
+    model.scale = torch.nn.Parameter(torch.tensor(0.1))
+    with pytest.raises(RuntimeError, match="replaced"):
+        compiled(inputs)
+
+
+def test_export(layer, inputs):
+    torch.testing.assert_close(torch.export.export(layer, (inputs,)).module()(inputs), layer(inputs))
+
+
 def test_threads(layer):
     batches = [random_rows(200 + seed, 4, seed) for seed in range(8)]
 

@@ -39,13 +39,12 @@ def assert_matches(function, shapes, inputs, *, backend=None, dtype=torch.float6
     )
     weights = {name: each.detach().double().requires_grad_() for name, each in layer.qnode_weights.items()}
 
-    assert ("PennyLane" not in layer.explain(ours_in)) == native, layer.explain(ours_in)
+    assert ("PennyLane runs it" not in layer.explain(ours_in)) == native, layer.explain(ours_in)
     ours = layer(ours_in).reshape(len(inputs), -1)
     theirs = reference(function, theirs_in, weights, device)
-    tolerance = {
-        "atol": 1e-9 if dtype == torch.float64 else 2e-4,
-        "rtol": 1e-9 if dtype == torch.float64 else 1e-4,
-    }
+    # On some gates default.mixed itself differs from default.qubit by 1e-8.
+    precise = 1e-6 if device is not None and device.name == "default.mixed" else 1e-9
+    tolerance = {"atol": precise, "rtol": precise} if dtype == torch.float64 else {"atol": 2e-4, "rtol": 1e-4}
     torch.testing.assert_close(ours, theirs, check_dtype=False, **tolerance)
     torch.testing.assert_close(
         gradients(ours, [ours_in, *layer.qnode_weights.values()]),

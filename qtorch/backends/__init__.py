@@ -1,11 +1,14 @@
-"""Where circuits run: the native engine, or a PennyLane device."""
+"""Where circuits run: the native engine, a PennyLane device, or IBM's machines."""
 
+from qtorch.backends.device import Device
+from qtorch.backends.ibm import IBMBackend, calibrated_noise
 from qtorch.backends.native import NativeBackend
+from qtorch.backends.noise import NoiseModel
 from qtorch.backends.pennylane import PennyLaneBackend
 
-Backend = NativeBackend | PennyLaneBackend
+Backend = NativeBackend | PennyLaneBackend | Device
 
-__all__ = ["Backend", "NativeBackend", "PennyLaneBackend", "named"]
+__all__ = ["IBMBackend", "NativeBackend", "NoiseModel", "PennyLaneBackend", "calibrated_noise"]
 
 
 def named(name: str) -> Backend:

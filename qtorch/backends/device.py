@@ -1,9 +1,11 @@
-"""What qtorch needs from anything that runs circuits but cannot differentiate them."""
+"""What qtorch needs from anything that runs circuits."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from qtorch.circuit.program import Program
 
@@ -28,3 +30,24 @@ class Device(Protocol):
 
     def describe(self) -> str:
         """Where and how circuits run, for `QuantumLayer.explain`."""
+
+
+class Runner(Protocol):
+    """A program as a differentiable torch function."""
+
+    def __call__(self, operands: Sequence[Tensor], rows: int, shape: tuple[int, ...]) -> Tensor:
+        """The ``rows * columns`` outputs in the given shape."""
+
+    def explain(self, rows: int) -> list[str]:
+        """A line on each choice made for this many rows."""
+
+
+def require_shots(shots: int | None) -> None:
+    """Refuse a number of shots that is not None or a positive whole number."""
+    if shots is not None and (type(shots) is not int or shots < 1):
+        raise ValueError(f"shots must be a positive whole number, or null for exact values, not {shots!r}.")
+
+
+def random_generator(seed: int | None) -> np.random.Generator:
+    """A generator for shots. Without a seed it follows ``torch.manual_seed``."""
+    return np.random.default_rng(int(torch.randint(1 << 62, ())) if seed is None else seed)

@@ -1,75 +1,126 @@
-"""Run a traced circuit on qtorch's own engine."""
+"""qtorch's own engine: exact, with shots, or with noise."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from qtorch.backends.results import arrange
-from qtorch.circuit.prologue import cast
-from qtorch.circuit.trace import Trace
+from qtorch.backends.device import Batch, Runner, random_generator, require_shots
+from qtorch.backends.noise import NoiseModel
+from qtorch.backends.sampling import settings
+from qtorch.backends.shift import ShiftRunner
+from qtorch.circuit.program import Channel, Program
+from qtorch.circuit.split import split
+from qtorch.circuit.symbols import UntraceableError
+from qtorch.engine.density import DensityExecutor
 from qtorch.engine.executor import Executor
 from qtorch.engine.planner import Strategy
 
+SAMPLED_AT_ONCE = 1 << 22
+"""Rows times outcomes whose probabilities are held in memory together."""
 
-@dataclass(frozen=True)
+
 class NativeBackend:
-    """The compiled simulator. ``strategy`` overrides its cost estimate, for tests and measurements."""
+    """The compiled simulator.
 
-    strategy: Strategy | None = None
-
-
-class NativeCircuit:
-    """A trace with its plans, for one precision and device."""
+    Args:
+        shots: Readings for each row and measurement basis; gradients then come from parameter shift.
+            By default expectations are exact.
+        noise: A `NoiseModel`, or its fields.
+        seed: For the shots. By default it is drawn from torch's generator at the first use.
+        strategy: Overrides the engine's cost estimate, for tests and measurements.
+    """
 
     def __init__(
-        self, trace: Trace, backend: NativeBackend, dtype: torch.dtype, device: torch.device
+        self,
+        shots: int | None = None,
+        noise: NoiseModel | Mapping[str, Any] | None = None,
+        seed: int | None = None,
+        strategy: Strategy | None = None,
     ) -> None:
-        self.trace, self._dtype = trace, dtype
-        self._executor = Executor(trace.program, dtype, device, backend.strategy)
-        plain = all(readout.finish is None for readout in trace.readouts) and trace.returns is not tuple
-        shape = trace.readouts[0].shape if trace.returns is None else (trace.program.columns,)
-        self._plain_shape = shape if plain else None
-        # Most circuits read their inputs and weights as they are.
-        given, wanted = trace.prologue.given, trace.prologue.wanted
-        direct = not trace.outside and set(wanted) <= set(given)
-        self._direct = [given.index(source) for source in wanted] if direct else None
+        require_shots(shots)
+        self.shots, self.seed, self.strategy = shots, seed, strategy
+        self.noise = NoiseModel(**noise) if isinstance(noise, Mapping) else noise
+        self._generator: np.random.Generator | None = None
+        self._runners: dict[Program, Runner] = {}
 
-    def __call__(self, tensors: Sequence[Tensor]) -> Tensor:
-        """The layer's output, given the inputs, of shape ``(*batch, features)``, and then the weights."""
-        trace, inputs = self.trace, tensors[0]
-        batch = tuple(inputs.shape)[:-1]
-        rows = math.prod(batch)
-        if not rows:
-            return self._nothing(tensors)
-        if self._direct is None:
-            operands = [cast(each, self._dtype) for each in trace.prologue((*tensors, *trace.outside), rows)]
-        else:
-            operands = list(map(tensors.__getitem__, self._direct))
-        if self._plain_shape is not None:
-            return self._executor(operands, rows, (*batch, *self._plain_shape))
-        output = self._executor(operands, rows, (rows, trace.program.columns))
-        with torch.autocast(inputs.device.type, enabled=False):
-            return arrange(
-                [readout.result(output, operands) for readout in trace.readouts], trace.returns, batch
-            )
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_runners": {}}
+
+    def runner(self, program: Program, dtype: torch.dtype, device: torch.device) -> Runner:
+        """A differentiable function for the program."""
+        program = self.noise.apply(program) if self.noise else program
+        if program.is_noisy and program.keeps_phase:
+            raise UntraceableError("it is noisy and needs the whole density matrix as an output")
+        return ShiftRunner(program, self, dtype) if self.shots else self._exact(program, dtype, device)
+
+    def describe(self) -> str:
+        """As in `Device`."""
+        return f"the native engine with {self.shots} shots"
+
+    def run(self, batches: Sequence[Batch]) -> list[np.ndarray]:
+        """As in `Device`: draw counts from exact probabilities."""
+        generator = self._generator = self._generator or random_generator(self.seed)
+        outputs = [np.zeros((len(angles), program.columns)) for program, angles in batches]
+        for (program, angles), output in zip(batches, outputs, strict=True):
+            for setting in settings(program):
+                outcomes, wires = setting.program.columns, len(setting.wires)
+                bits = (np.arange(outcomes)[None, :, None] >> np.arange(wires)[::-1] & 1).astype(bool)
+                for start in range(0, len(angles), step := max(1, SAMPLED_AT_ONCE // outcomes)):
+                    chances = self._probabilities(setting.program, angles[start : start + step])
+                    counts = generator.multinomial(self.shots or 1, chances / chances.sum(1, keepdims=True))
+                    setting.add_estimates(
+                        output[start : start + step], bits, counts / counts.sum(1, keepdims=True)
+                    )
+        return outputs
+
+    def _probabilities(self, program: Program, angles: np.ndarray) -> np.ndarray:
+        if program not in self._runners:
+            self._runners = self._runners if len(self._runners) < 256 else {}
+            self._runners[program] = self._exact(program, torch.float64, torch.device("cpu"))
+        return self._runners[program](
+            [torch.from_numpy(angles)], len(angles), (len(angles), program.columns)
+        ).numpy()
+
+    def _exact(self, program: Program, dtype: torch.dtype, device: torch.device) -> Runner:
+        if not program.is_noisy:
+            return Executor(program, dtype, device, self.strategy)
+        parts = [part for each in _in_measured_bases(program) for part in split(each)]
+        return _Sum(
+            [
+                (DensityExecutor if part.is_noisy else Executor)(part, dtype, device, self.strategy)
+                for part in parts
+            ]
+        )
+
+
+def _in_measured_bases(program: Program) -> list[Program]:
+    """Readout errors act in the basis that is read, so each basis needs a program of its own."""
+    if not any(isinstance(gate, Channel) and gate.at_readout for gate in program.gates):
+        return [program]
+    return [
+        replace(
+            program,
+            gates=setting.program.gates,
+            terms=tuple(
+                term._replace(word=tuple((wire, "Z") for wire, _ in term.word)) for term in setting.terms
+            ),
+            marginals=setting.marginals,
+        )
+        for setting in settings(program)
+    ]
+
+
+class _Sum:
+    def __init__(self, runners: list[Runner]) -> None:
+        self._runners = runners
+
+    def __call__(self, operands: Sequence[Tensor], rows: int, shape: tuple[int, ...]) -> Tensor:
+        first, *others = (runner(operands, rows, shape) for runner in self._runners)
+        return sum(others, first)
 
     def explain(self, rows: int) -> list[str]:
-        """A line on each choice made for this many rows."""
-        steps = len(self.trace.prologue.steps)
-        return [f"{steps} torch operation(s) compute its angles"] * bool(steps) + self._executor.explain(rows)
-
-    def _nothing(self, tensors: Sequence[Tensor]) -> Tensor:
-        """An empty batch, still joined to the graph so that its gradients are zeros."""
-        inputs, zero = tensors[0], sum(tensor.flatten()[:0].sum().real for tensor in tensors)
-        empty = inputs.new_zeros(0, dtype=self._dtype) + zero
-        dtypes = [
-            self._dtype.to_complex() if readout.is_complex else self._dtype for readout in self.trace.readouts
-        ]
-        results = [
-            empty.reshape(0, *each.shape).to(dtype)
-            for each, dtype in zip(self.trace.readouts, dtypes, strict=True)
-        ]
-        return arrange(results, self.trace.returns, tuple(inputs.shape[:-1]))
+        return [line for runner in self._runners for line in runner.explain(rows)]

@@ -1,23 +1,146 @@
-"""Run circuits on an installed PennyLane device."""
+"""Run compiled circuits on an installed PennyLane device, with the best gradient that it offers."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pennylane as qml
+import torch
+from torch import Tensor
+
+from qtorch.backends.device import Batch, Runner, random_generator, require_shots
+from qtorch.backends.shift import ShiftRunner
+from qtorch.backends.tapes import as_tape, columns_of
+from qtorch.circuit.preparation import as_gates, preparation_angles
+from qtorch.circuit.program import Program, projector_terms
+from qtorch.circuit.split import split
+from qtorch.circuit.symbols import UntraceableError
+from qtorch.circuit.trace import PENNYLANE_LOCK
+
+_PACKAGES = {
+    "lightning.gpu": "pennylane-lightning-gpu",
+    "lightning.kokkos": "pennylane-lightning-kokkos",
+    "lightning.tensor": "pennylane-lightning-tensor",
+    "default.tensor": "quimb",
+}
+_SEEDED = ("default.qubit", "default.mixed", "lightning.qubit", "lightning.gpu", "lightning.kokkos")
+MAX_ADJOINT_MARGINAL_WIRES = 4
+"""The adjoint method gives only expectations, and the probabilities of n wires take ``2 ** n`` of them."""
 
 
-@dataclass(frozen=True)
 class PennyLaneBackend:
-    """An installed PennyLane device, by name."""
+    """An installed PennyLane device.
 
-    name: str
+    Args:
+        name: Its name, such as ``"lightning.qubit"``.
+        shots: Readings for each row and measurement; gradients then come from parameter shift.
+        seed: For the shots on PennyLane's own simulators. By default it is drawn from torch's generator.
+        options: Further arguments of ``qml.device``.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        shots: int | None = None,
+        seed: int | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        require_shots(shots)
+        self.name, self.shots, self.seed, self.options = name, shots, seed, dict(options or {})
+        self._generator: np.random.Generator | None = None
+        self._devices: dict[int, Any] = {}
+        self._device(1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_devices": {}}
+
+    def runner(self, program: Program, dtype: torch.dtype, device: torch.device) -> Runner:
+        """A differentiable function for the program."""
+        if program.is_noisy and self.name != "default.mixed":
+            raise ValueError(
+                f"The circuit has noise channels, which {self.name} cannot run. Use the native backend."
+            )
+        if program.keeps_phase and not self.shots:
+            raise UntraceableError("it needs the state")
+        narrow = all(len(each.wires) <= MAX_ADJOINT_MARGINAL_WIRES for each in program.marginals)
+        for method in () if self.shots else ("backprop", "adjoint") if narrow else ("backprop",):
+            if self._device(1).supports_derivatives(qml.devices.ExecutionConfig(gradient_method=method)):
+                return _DeviceGradient(program, self._execute, method, dtype, self.name)
+        return ShiftRunner(program, self, dtype)
 
     def adapt(self, qnode: Any) -> Any:
-        """The QNode, with its shots and transforms, on this device."""
+        """The QNode on this device, for a circuit that cannot be compiled."""
+        moved = qnode.update(device=self._new_device(qnode.device.wires), diff_method="best")
+        return qml.set_shots(moved, self.shots) if self.shots else moved
+
+    def describe(self) -> str:
+        """As in `Device`."""
+        return f"PennyLane's {self.name}" + f" with {self.shots} shots" * bool(self.shots)
+
+    def run(self, batches: Sequence[Batch]) -> list[np.ndarray]:
+        """As in `Device`."""
+        return [
+            self._execute(each, [torch.from_numpy(angles)], len(angles), None).numpy()
+            for each, angles in batches
+        ]
+
+    def _execute(self, program: Program, operands: Sequence[Tensor], rows: int, method: str | None) -> Tensor:
+        """``(rows, columns)``, in float64."""
+        with PENNYLANE_LOCK, qml.QueuingManager.stop_recording():
+            chosen = [None] if method == "backprop" else range(rows)
+            tapes = [as_tape(program, operands, row, self.shots) for row in chosen]
+            device = self._device(max(program.wires, 1))
+            results = qml.execute(
+                tapes, device, diff_method=method, interface="torch", device_vjp=method == "adjoint"
+            )
+        return torch.cat([columns_of(program, result) for result in results]).expand(rows, -1)
+
+    def _device(self, wires: int) -> Any:
+        if wires not in self._devices:
+            self._devices[wires] = self._new_device(wires)
+        return self._devices[wires]
+
+    def _new_device(self, wires: Any) -> Any:
+        options = dict(self.options)
+        if self.shots and self.name in _SEEDED:
+            self._generator = self._generator or random_generator(self.seed)
+            options["seed"] = int(self._generator.integers(1 << 31))
         try:
-            device = qml.device(self.name, wires=qnode.device.wires)
-        except (qml.exceptions.DeviceError, ImportError) as error:
+            return qml.device(self.name, wires=wires, **options)
+        except (qml.exceptions.DeviceError, ImportError, RuntimeError, ValueError) as error:
+            if self.name not in _PACKAGES:
+                raise ValueError(
+                    f"The backend {self.name!r} is neither 'native' nor a usable PennyLane device: {error}"
+                ) from None
+            needs = "an NVIDIA GPU and " * (self.name in ("lightning.gpu", "lightning.tensor"))
             raise ValueError(
-                f"The backend {self.name!r} is neither 'native' nor a usable PennyLane device: {error}"
+                f"{self.name} needs {needs}`pip install {_PACKAGES[self.name]}`. ({error})"
             ) from None
-        return qnode.update(device=device, diff_method="best")
+
+
+class _DeviceGradient:
+    """Runs each independent part of a program with the device's own gradient."""
+
+    def __init__(
+        self, program: Program, execute: Callable[..., Tensor], method: str, dtype: torch.dtype, name: str
+    ) -> None:
+        self._execute, self._method, self._dtype, self._name = execute, method, dtype, name
+        self._prepared = program if method == "adjoint" else replace(program, preparation=None)
+        if method == "adjoint":
+            # Lightning's own decomposition of a state gives NaN gradients for sparse amplitudes, silently.
+            outcomes = (term for marginal in program.marginals for term in projector_terms(marginal))
+            program = replace(as_gates(program), terms=(*program.terms, *outcomes), marginals=())
+        self._parts = split(program)
+
+    def __call__(self, operands: Sequence[Tensor], rows: int, shape: tuple[int, ...]) -> Tensor:
+        if not all(each.isfinite().all() for each in operands):
+            raise ValueError("The circuit was given NaN or infinity, in its inputs or its weights.")
+        operands = [*operands, *preparation_angles(self._prepared, operands)]
+        first, *others = (self._execute(part, operands, rows, self._method) for part in self._parts)
+        return sum(others, first).to(self._dtype).reshape(shape)
+
+    def explain(self, rows: int) -> list[str]:
+        return [
+            f"{len(self._parts)} circuit(s) on PennyLane's {self._name}, with its {self._method} gradient"
+        ]

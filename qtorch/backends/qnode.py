@@ -14,7 +14,8 @@ from qtorch.circuit.inspection import called_by_user
 from qtorch.circuit.randomness import preserved_randomness
 from qtorch.circuit.trace import PENNYLANE_LOCK, isolated
 
-_EXACT_SIMULATORS = (
+EXACT_SIMULATORS = (
+    "default.mixed",
     "default.qubit",
     "lightning.qubit",
     "lightning.gpu",
@@ -22,17 +23,6 @@ _EXACT_SIMULATORS = (
     "reference.qubit",
 )
 _READS = {"__bool__", "__int__", "__index__", "__float__", "__array__", "item", "tolist", "numpy"}
-
-
-def special_request(qnode: Any, any_device: bool) -> str | None:
-    """What a QNode asks for beyond an exact simulation of its function, if anything."""
-    if qnode.shots:
-        return "its QNode asks for shots"
-    if qnode.compile_pipeline:
-        return "its QNode has a transform"
-    if not any_device and qnode.device.name not in _EXACT_SIMULATORS:
-        return f"its QNode is on the device {qnode.device.name}"
-    return None
 
 
 class QNodeCircuit:
@@ -81,7 +71,7 @@ class QNodeCircuit:
         return [f"PennyLane runs it on {self._qnode.device.name}{how}, because {self._reason}"]
 
     def _shifts_parameters(self) -> bool:
-        exact = not self._qnode.shots and self._qnode.device.name in (*_EXACT_SIMULATORS, "default.mixed")
+        exact = not self._qnode.shots and self._qnode.device.name in EXACT_SIMULATORS
         return not exact or self._qnode.diff_method not in ("best", "backprop", "adjoint")
 
     def _call(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qtorch.circuit.program import Angle, Gate, Marginal, Program, Rotation, Term
+from qtorch.circuit.program import Angle, Channel, Gate, Marginal, Program, Rotation, Term
 
 
 class Setting(NamedTuple):
@@ -44,14 +44,23 @@ class Setting(NamedTuple):
 def settings(program: Program) -> tuple[Setting, ...]:
     """Group the measurements that agree on the basis of every wire that they share."""
     groups: list[tuple[dict[int, str], list[Term], list[Marginal]]] = []
-    for each in (*program.marginals, *sorted(program.terms, key=lambda term: -len(term.word))):
+    longest_first = sorted(program.terms, key=lambda term: -len(term.word))
+    measurements: list[Term | Marginal] = [*program.marginals, *longest_first]
+    for each in measurements:
         basis = dict(each.word) if isinstance(each, Term) else dict.fromkeys(each.wires, "Z")
-        fitting = (group for group in groups if all(group[0].get(w, axis) == axis for w, axis in basis.items()))
+        fitting = (
+            group for group in groups if all(group[0].get(w, axis) == axis for w, axis in basis.items())
+        )
         if (group := next(fitting, None)) is None:
             groups.append(group := ({}, [], []))
         group[0].update(basis)
-        group[1].append(each) if isinstance(each, Term) else group[2].append(each)
-    return tuple(Setting(_in_basis(program, basis), tuple(terms), tuple(rest)) for basis, terms, rest in groups)
+        if isinstance(each, Term):
+            group[1].append(each)
+        else:
+            group[2].append(each)
+    return tuple(
+        Setting(_in_basis(program, basis), tuple(terms), tuple(rest)) for basis, terms, rest in groups
+    )
 
 
 def _in_basis(program: Program, basis: dict[int, str]) -> Program:
@@ -65,7 +74,7 @@ def _in_basis(program: Program, basis: dict[int, str]) -> Program:
     return replace(
         program,
         wires=max(program.wires, 1),
-        gates=(*program.gates, *gates),
+        gates=tuple(sorted((*program.gates, *gates), key=lambda g: isinstance(g, Channel) and g.at_readout)),
         terms=(),
         marginals=(read,),
         columns=read.width,

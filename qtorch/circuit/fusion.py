@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterator
+from itertools import combinations
 from typing import NamedTuple
 
-from qtorch.circuit.program import Angle, Controls, Gate, Program, Reflection, Rotation, Unitary
+from qtorch.circuit.program import Angle, Channel, Controls, Gate, Program, Reflection, Rotation, Unitary
 
 PHASE, X, Y, Z, FLIP = range(5)
 """Kinds of factor: ``exp(-i angle s / 2)`` for s = 1, X, Y or Z; and the Pauli Z gate, which has no angle."""
@@ -72,7 +73,20 @@ def is_real(program: Program, operations: list[Operation]) -> bool:
     return dense and kinds <= {Y, FLIP}
 
 
+def uncontrolled(gate: Fused) -> Iterator[Rotation]:
+    """The gate as plain Pauli rotations, up to a global phase: each control's projector is (1 ± Z) / 2."""
+    flip = (Factor(Z, Angle.constant(math.pi)), Factor(PHASE, Angle.constant(-math.pi)))
+    subsets = [each for size in range(len(gate.controls) + 1) for each in combinations(gate.controls, size)]
+    for factor in gate.factors:
+        for kind, angle in flip if factor.kind == FLIP else (factor,):
+            target = () if kind == PHASE else ((gate.wire, "IXYZ"[kind]),)
+            for chosen in subsets:
+                if word := target + tuple((wire, "Z") for wire, _ in chosen):
+                    yield Rotation(word, angle.times((-1) ** sum(bit for _, bit in chosen) / len(subsets)))
+
+
 def _elementary(gate: Gate, keep_phase: bool) -> Iterator[Operation]:
+    assert not isinstance(gate, Channel), "channels must first become lossy matrices"
     if isinstance(gate, Unitary):
         yield gate
     elif isinstance(gate, Reflection):

@@ -16,7 +16,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from types import FunctionType, GenericAlias, MethodType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pennylane as qml
@@ -27,13 +27,13 @@ from qtorch.circuit.inspection import (
     cell_contents,
     hides_state,
     imported_names,
-    is_plain_lookup,
-    snapshot_check,
     is_bookkeeping,
     is_library,
+    is_plain_lookup,
     is_users_method,
     module_name,
     name_chains,
+    snapshot_check,
 )
 from qtorch.circuit.randomness import GENERATORS
 
@@ -128,7 +128,7 @@ class Guard:
                     and is_users_method(static.fget)
                     and not isinstance(value, type)
                 ):
-                    self._function(static.fget, value)
+                    self._function(cast(FunctionType, static.fget), value)
                     return
                 break
             value = self._link(getattr, value, name, MISSING)

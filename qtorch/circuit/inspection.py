@@ -72,9 +72,9 @@ def imported_names(code: CodeType) -> Iterator[tuple[str, list[str]]]:
 
 
 def is_plain_lookup(owner: Any, member: Any) -> bool:
-    """Whether reading an attribute, which ``inspect.getattr_static`` found as ``member``, only looks it up."""
+    """Whether reading an attribute that ``inspect.getattr_static`` found as ``member`` only looks it up."""
     if member is MISSING or isinstance(member, property):
-        getter = getattr(type(owner), "__getattr__", None) if member is MISSING else member.fget
+        getter = member.fget if isinstance(member, property) else getattr(type(owner), "__getattr__", None)
         module = module_name(getter)
         return module.partition(".")[0] in _SETTINGS_LIBRARIES or (
             member is MISSING and module.startswith("torch.nn")

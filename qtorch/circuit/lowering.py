@@ -13,6 +13,7 @@ from torch import Tensor
 from qtorch.circuit.program import (
     CONSTANT,
     Angle,
+    Channel,
     ComplexOperand,
     Controls,
     Gate,
@@ -72,9 +73,13 @@ def require_bits(bits: Tensor) -> Tensor:
 
 
 class Lowering:
-    """Lowers the operators of one trace. ``operands`` lists the sources that the gates read, in order."""
+    """Lowers the operators of one trace. ``operands`` lists the sources that the gates read, in order.
 
-    def __init__(self, recorder: Recorder, wires: Iterable[Hashable]) -> None:
+    Without ``dense``, fixed matrices become rotations, as devices that shift parameters need.
+    """
+
+    def __init__(self, recorder: Recorder, wires: Iterable[Hashable], dense: bool) -> None:
+        self._allows_dense = dense
         self.number = {label: index for index, label in enumerate(wires)}
         self.operands: dict[int, int] = {}
         self._recorder, self._table = recorder, recorder.table
@@ -141,6 +146,8 @@ class Lowering:
             )
         if isinstance(op, _NOTHING):
             return []
+        if isinstance(op, qml.operation.Channel) and not controls and not inverse:
+            return [self._channel(op, tuple(wires))]
         if isinstance(op, qml.ops.Controlled):
             more = zip(op.control_wires, op.control_values, strict=True)
             return self._gates(
@@ -149,6 +156,10 @@ class Lowering:
         if isinstance(op, qml.ops.Adjoint):
             return self._gates(op.base, controls, not inverse)
         pieces = self._decompose(op)
+        if pieces is None and not self._allows_dense:
+            if any(map(self.varies, op.data)) or not op.has_matrix:
+                raise UntraceableError(f"{op.name} cannot be written as rotations")
+            pieces = qml.QubitUnitary(self._fixed_matrix(op), op.wires).decomposition()
         if pieces is None:
             return [self._dense(op, wires, controls, inverse)]
         return [
@@ -232,6 +243,17 @@ class Lowering:
             qml.PauliRot(angle, "".join(word.values()), list(word)) if word else qml.GlobalPhase(angle / 2)
             for word, angle in zip(words, angles, strict=True)
         ]
+
+    def _channel(self, op: Any, wires: tuple[int, ...]) -> Channel:
+        if any(map(self.varies, op.data)):
+            kraus = torch.stack([torch.as_tensor(each).to(torch.complex128) for each in op.kraus_matrices()])
+            if kraus.ndim != 3:
+                raise UntraceableError(f"{op.name} is given a batch of parameters")
+            return Channel(wires, self.complex_operand(kraus))
+        entries = np.concatenate(
+            [self._table.symbols(each)["offset"].ravel() for each in op.kraus_matrices()]
+        )
+        return Channel(wires, tuple(entries.tolist()))
 
     def _fixed_matrix(self, op: Any) -> np.ndarray:
         matrix = self._table.symbols(op.matrix())["offset"].reshape(2 ** len(op.wires), -1)

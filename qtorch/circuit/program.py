@@ -70,14 +70,30 @@ class Reflection:
 
 @dataclass(frozen=True, slots=True)
 class Unitary:
-    """A dense matrix, stored row by row. It ``varies`` when it depends on inputs or weights."""
+    """A dense matrix, stored row by row. It ``varies`` when it depends on inputs or weights.
+
+    A ``lossy`` matrix need not be unitary. It stands for a channel, and is never inverted.
+    """
 
     wires: tuple[int, ...]
     matrix: ComplexOperand
     varies: bool
+    lossy: bool = False
 
 
-Gate = Rotation | Reflection | Unitary
+@dataclass(frozen=True, slots=True)
+class Channel:
+    """Noise, as Kraus matrices stored one after the other: fixed numbers, or an operand.
+
+    A channel ``at_readout`` is an error of the measurement, so it follows any change of basis.
+    """
+
+    wires: tuple[int, ...]
+    kraus: tuple[complex, ...] | ComplexOperand
+    at_readout: bool = False
+
+
+Gate = Rotation | Reflection | Unitary | Channel
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,12 +119,14 @@ class Term(NamedTuple):
 class Marginal(NamedTuple):
     """Fills the columns from ``column`` on with the probability of each outcome of ``wires``.
 
-    With ``amplitudes``, the wires are the whole circuit and each outcome gets its real and imaginary part.
+    With ``amplitudes``, each outcome gets the real and imaginary part of one amplitude instead: the one where
+    the wires in ``ones`` are 1 and all others are 0.
     """
 
     column: int
     wires: tuple[int, ...]
     amplitudes: bool = False
+    ones: tuple[int, ...] = ()
 
     @property
     def width(self) -> int:
@@ -134,6 +152,11 @@ class Program:
         return any(marginal.amplitudes for marginal in self.marginals)
 
     @property
+    def is_noisy(self) -> bool:
+        """Whether it has channels, and so needs a density matrix."""
+        return any(isinstance(gate, Channel) for gate in self.gates)
+
+    @property
     def has_unit_norm(self) -> bool:
         """Whether the norm is 1 for every value of the operands, so that unmeasured wires can be ignored."""
         normalized = self.preparation is None or self.preparation.norm == "divide"
@@ -142,10 +165,23 @@ class Program:
 
 def axes(gate: Gate) -> Word:
     """Each wire of a gate with the Pauli that commutes with the gate there; another letter if none does."""
-    if isinstance(gate, Unitary):
+    if isinstance(gate, Unitary | Channel):
         return tuple((wire, "U") for wire in gate.wires)
     targets = gate.word if isinstance(gate, Rotation) else ((gate.wire, gate.name),)
     return targets + tuple((wire, "Z") for wire, _ in gate.controls) if gate.controls else targets
+
+
+def projector_terms(marginal: Marginal) -> list[Term]:
+    """Each outcome's projector, a product of (1 + Z) / 2 and (1 - Z) / 2, multiplied out."""
+    wires, size = marginal.wires[::-1], marginal.width
+    words = [
+        tuple((wire, "Z") for bit, wire in enumerate(wires) if subset >> bit & 1) for subset in range(size)
+    ]
+    return [
+        Term(marginal.column + outcome, (-1) ** (outcome & subset).bit_count() / size, word)
+        for outcome in range(size)
+        for subset, word in enumerate(words)
+    ]
 
 
 def renumber(program: Program, number: Mapping[int, int]) -> Program:
@@ -170,6 +206,8 @@ def renumber(program: Program, number: Mapping[int, int]) -> Program:
         wires=len(number),
         gates=tuple(map(moved, program.gates)),
         terms=tuple(term._replace(word=pairs(term.word)) for term in program.terms),
-        marginals=tuple(each._replace(wires=plain(each.wires)) for each in program.marginals),
+        marginals=tuple(
+            each._replace(wires=plain(each.wires), ones=plain(each.ones)) for each in program.marginals
+        ),
         preparation=start and replace(start, wires=plain(start.wires)),
     )

@@ -69,8 +69,8 @@ def overlapping_cones(cones: Cones, component: int) -> list[int]:
     return list(groups.values())
 
 
-def split(program: Program) -> list[Program]:
-    """Independent components, each cut further into light cones where that is less work in all."""
+def split(program: Program, overlap: bool = True) -> list[Program]:
+    """Independent components. With ``overlap``, they are cut into light cones where that is less work."""
     cones = light_cones(program)
 
     def work(chosen: int) -> int:
@@ -79,6 +79,6 @@ def split(program: Program) -> list[Program]:
 
     parts = []
     for component in components(cones, len(program.terms) + len(program.marginals)):
-        pieces = overlapping_cones(cones, component)
+        pieces = overlapping_cones(cones, component) if overlap else []
         parts += pieces if len(pieces) > 1 and sum(map(work, pieces)) < work(component) else [component]
     return [restrict(program, cones, chosen) for chosen in parts]

@@ -45,10 +45,12 @@ def trace(
     weights: Mapping[str, Tensor],
     dtype: torch.dtype,
     device_wires: Sequence[Hashable] | None = None,
+    dense: bool = True,
 ) -> Trace:
     """Trace for rows shaped like ``row``; no tensor's values are read. Raises `UntraceableError`.
 
     A function that fails on a plain row, because it writes ``inputs[:, i]``, gets a batch of one instead.
+    Without ``dense``, the program has no `Unitary` gates.
     """
     errors = []
     for shape in (tuple(row.shape), (1, *row.shape)):
@@ -63,7 +65,7 @@ def trace(
                 arguments |= {
                     name: recorder.argument(tuple(each.shape), dtype) for name, each in weights.items()
                 }
-                traced = _record(recorder, function, arguments, device_wires)
+                traced = _record(recorder, function, arguments, device_wires, dense)
                 if drew():
                     raise UntraceableError("it draws random numbers")
                 return traced
@@ -92,6 +94,7 @@ def _record(
     function: Callable[..., Any],
     arguments: dict[str, Tensor],
     device_wires: Sequence | None,
+    dense: bool,
 ) -> Trace:
     with _without_value_checks(recorder), recorder.recording():
         with qml.queuing.AnnotatedQueue() as queue:
@@ -108,7 +111,7 @@ def _record(
                 raise UntraceableError("it postselects")
             (tape,), _ = qml.defer_measurements(tape)
 
-        lowering = Lowering(recorder, _wire_order(tape, device_wires))
+        lowering = Lowering(recorder, _wire_order(tape, device_wires), dense)
         preparation, gates = lowering.circuit(tape.operations)
         measurer = Measurer(lowering)
         readouts = []

@@ -32,8 +32,8 @@ class Blueprint(NamedTuple):
     """A kernel's plan for each route, and the memory and time it needs.
 
     ``forward`` computes the outputs. ``backward`` computes gradients from scratch, and ``resume`` from the
-    final states that ``forward`` kept. Sizes count slots, matrix entries and packs; ``cycles`` estimates a
-    forward and a backward pass over one group of ``group_rows`` rows.
+    final states that ``forward`` kept (not possible with ``checkpoints``). Sizes count slots, matrix entries
+    and packs; ``cycles`` estimates a forward and a backward pass over one group of ``group_rows`` rows.
     """
 
     summary: str
@@ -48,4 +48,6 @@ class Blueprint(NamedTuple):
     tile: int = 0
     column: int = 0
     operator: int = 0
+    history: int = 0
     packs: int = 0
+    checkpoints: int = 0

@@ -1,12 +1,10 @@
 """Plan a tree contraction: the lines of arithmetic that `propagation` leads to."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import reduce
-from itertools import product
 
 from qtorch.circuit.fusion import Fused, Operation, is_real
-from qtorch.circuit.lightcone import bits
-from qtorch.circuit.program import CONSTANT, Marginal, Program, Term, Unitary
+from qtorch.circuit.program import CONSTANT, Program, Unitary, projector_terms
 from qtorch.engine.blueprint import Blueprint, Precision
 from qtorch.engine.kernels.contraction import ContractionPlan, Line, Result
 from qtorch.engine.kernels.feed import ONE, ZERO
@@ -30,7 +28,7 @@ def plan_contraction(
     wide = any(each.amplitudes or len(each.wires) > MAX_MARGINAL_WIRES for each in program.marginals)
     if program.preparation or wide or any(map(_is_unsupported, operations)):
         return None
-    outcomes = [term for marginal in program.marginals for term in _projector_terms(marginal)]
+    outcomes = [term for marginal in program.marginals for term in projector_terms(marginal)]
     terms = [*program.terms, *outcomes]
     nodes, roots = cluster_tree(operations, program.wires)
     words = [masks(term.word) for term in terms]
@@ -58,14 +56,6 @@ def plan_contraction(
     )
     cycles = LINE_CYCLES * (len(lines) + 3 * len(slots.per_row.turns) + len(results) + 10)
     return Blueprint(summary, plan, plan, plan, precision.lanes, cycles, slots.count)
-
-
-def _projector_terms(marginal: Marginal) -> Iterator[Term]:
-    """Each outcome's projector, a product of (1 + Z) / 2 and (1 - Z) / 2, multiplied out."""
-    wires = marginal.wires[::-1]
-    for outcome, subset in product(range(marginal.width), repeat=2):
-        coefficient = (-1) ** (outcome & subset).bit_count() / marginal.width
-        yield Term(marginal.column + outcome, coefficient, tuple((wires[bit], "Z") for bit in bits(subset)))
 
 
 def _is_unsupported(operation: Operation) -> bool:

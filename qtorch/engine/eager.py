@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from qtorch.circuit.fusion import FLIP, Factor, Fused, Operation, Relabel, fuse
-from qtorch.circuit.program import CONSTANT, ComplexOperand, Controls, Marginal, Program, Unitary
+from qtorch.circuit.operands import complex_table, starting_state
+from qtorch.circuit.program import CONSTANT, Controls, Marginal, Program, Unitary
 from qtorch.circuit.split import split
 from qtorch.engine.memory import require_memory
 
@@ -42,7 +43,7 @@ class _Simulation:
     """The final state of a program, as ``(1 or rows, 2 ** wires)``."""
 
     def __init__(self, program: Program, tables: list[Tensor], rows: int, like: Tensor) -> None:
-        self._wires, self._tables = program.wires, tables
+        self._program, self._wires, self._tables = program, program.wires, tables
         self._options: dict[str, Any] = {"dtype": like.dtype.to_complex(), "device": like.device}
         size = max(rows, 1) * 2 * like.element_size() << program.wires
         require_memory(4 * size, f"Running {program.wires} entangled wires outside the CPU kernels")
@@ -62,28 +63,28 @@ class _Simulation:
         """``(1 or rows, marginal.width)``."""
         state = self._wires_first(self._state, marginal.wires)
         if marginal.amplitudes:
-            return torch.stack([state.real, state.imag], -1).flatten(1)
+            rest = [wire for wire in reversed(range(self._wires)) if wire not in marginal.wires]
+            picked = state[:, :, sum(1 << rest.index(wire) for wire in marginal.ones)]
+            return torch.stack([picked.real, picked.imag], -1).flatten(1)
         return (state.conj() * state).real.sum(2)
-
-    def _complex(self, operand: ComplexOperand) -> Tensor:
-        real = self._tables[operand.real]
-        return torch.complex(
-            real, torch.zeros_like(real) if operand.imaginary is None else self._tables[operand.imaginary]
-        )
 
     def _start(self, program: Program) -> Tensor:
         start = program.preparation
-        amplitudes = self._complex(start.amplitudes) if start else torch.ones(1, 1, **self._options)
+        amplitudes = (
+            starting_state(program, self._tables, start) if start else torch.ones(1, 1, **self._options)
+        )
         wires = start.wires if start else ()
-        if start and start.norm == "divide":
-            amplitudes = amplitudes * (amplitudes.conj() * amplitudes).real.sum(1, keepdim=True).rsqrt()
-        padding = (0, (1 << self._wires - len(wires)) - 1, 0, (1 << len(wires)) - amplitudes.shape[1])
+        padding = (0, (1 << self._wires - len(wires)) - 1)
         return self._wires_back(torch.nn.functional.pad(amplitudes[:, :, None], padding), wires)
 
     def _matrix(self, operation: Operation) -> tuple[Tensor, tuple[int, ...], Controls]:
         if isinstance(operation, Unitary):
             side = 1 << len(operation.wires)
-            return self._complex(operation.matrix).unflatten(1, (side, side)), operation.wires, ()
+            return (
+                complex_table(self._program, self._tables, operation.matrix).unflatten(1, (side, side)),
+                operation.wires,
+                (),
+            )
         if isinstance(operation, Relabel):
             controls = () if operation.control is None else ((operation.control, 1),)
             return self._paulis[operation.name], (operation.wire,), controls

@@ -91,6 +91,7 @@ class Scratch:
                 column=packs(blueprint.column, components),
                 operator=packs(blueprint.operator, components),
                 operator_adjoint=packs(blueprint.operator, components),
+                history=packs(blueprint.history, components),
             )
 
         call = struct.Struct(layout(Call) + layout(Tensor) * tensors)
@@ -137,7 +138,8 @@ class Job:
         keeps_states = keeps_states and (keep or kept is not None)
 
         own = (1 if together else workers) * self._state_bytes
-        states = kept or self._borrow(groups * self._state_bytes if keeps_states else own)
+        room = own * (1 + self.blueprint.checkpoints)
+        states = kept or self._borrow(groups * self._state_bytes if keeps_states else room)
         adjoints = self._borrow(own) if backward else states
         try:
             scratch = self._idle[workers].pop()
@@ -168,7 +170,8 @@ class Job:
         workers = max(1, min(threads, int(cycles // MIN_CYCLES_PER_WORKER)))
         uneven = groups < 4 * workers and groups % workers != 0
         together = size > PRIVATE_BYTES or (uneven and size >= TEAM_BYTES)
-        keeps_states = size > 0 and (groups == 1 or groups * size <= KEPT_BYTES)
+        resumable = size > 0 and not self.blueprint.checkpoints
+        keeps_states = resumable and (groups == 1 or groups * size <= KEPT_BYTES)
         return Team(
             threads, groups, workers if together else min(workers, groups), together, keeps_states, cycles
         )

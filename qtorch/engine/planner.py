@@ -75,5 +75,9 @@ class Planner:
             states = 2 * (1 if layout == "amplitudes_in_lanes" else precision.lanes)
             size = states * (1 if is_real(part, operations) else 2) * precision.bits // 8 << part.wires
             require_memory(size, f"A state of {part.wires} entangled wires, with its gradient,")
-            self._states[index, layout] = plan_state_vector(part, operations, precision, layout)
+            blueprint = plan_state_vector(part, operations, precision, layout)
+            require_memory(
+                size // 2 * (2 + blueprint.checkpoints), "The density matrix, with its checkpoints,"
+            )
+            self._states[index, layout] = blueprint
         return self._states[index, layout]

@@ -8,13 +8,11 @@ explodes, and the attempt is given up.
 """
 
 import math
-from collections.abc import Iterator
-from itertools import combinations
 from typing import NamedTuple
 
 from scipy.cluster.hierarchy import DisjointSet
 
-from qtorch.circuit.fusion import FLIP, PHASE, Factor, Fused, Operation, Relabel, X, Y, Z, wires_of
+from qtorch.circuit.fusion import Fused, Operation, Relabel, uncontrolled, wires_of
 from qtorch.circuit.program import CONSTANT, Angle, Unitary, Word
 
 Masks = tuple[int, int]
@@ -60,7 +58,7 @@ def cluster_tree(operations: list[Operation], wires: int) -> tuple[list[Node], l
     for operation in operations:
         assert not isinstance(operation, Unitary)
         first, *others = wires_of(operation)
-        for gate in _spins(operation) if isinstance(operation, Fused) else (operation,):
+        for gate in _elementary(operation):
             joined = tuple(clusters.pop(head) for head in dict.fromkeys(joins[w] for w in (first, *others)))
             for wire in others:
                 joins.merge(first, wire)
@@ -69,18 +67,10 @@ def cluster_tree(operations: list[Operation], wires: int) -> tuple[list[Node], l
     return nodes, list(clusters.values())
 
 
-def _spins(gate: Fused) -> Iterator[Spin]:
-    """Each control's projector is (1 + Z) / 2 or (1 - Z) / 2, which gives several commuting rotations."""
-    target, share = 1 << gate.wire, 0.5 ** len(gate.controls)
-    flip = (Factor(Z, Angle.constant(math.pi)), Factor(PHASE, Angle.constant(-math.pi)))
-    for factor in gate.factors:
-        for kind, angle in flip if factor.kind == FLIP else (factor,):
-            x, z = target * (kind in (X, Y)), target * (kind in (Y, Z))
-            for size in range(len(gate.controls) + 1):
-                for chosen in combinations(gate.controls, size):
-                    word = (x, z | sum(1 << wire for wire, _ in chosen))
-                    if word != IDENTITY:
-                        yield Spin(word, angle.times(share * (-1) ** sum(bit for _, bit in chosen)))
+def _elementary(operation: Fused | Relabel) -> list[Spin | Relabel]:
+    if isinstance(operation, Relabel):
+        return [operation]
+    return [Spin(masks(rotation.word), rotation.angle) for rotation in uncontrolled(operation)]
 
 
 def _product(left: Masks, right: Masks) -> tuple[int, Masks]:

@@ -29,7 +29,11 @@ class Simulator:
         self._numpy_dtype = np.dtype(self._precision.dtype)
         self._planner = Planner(program, self._precision, strategy)
         self._strides = [operand.size * operand.per_row for operand in program.operands]
-        self._matrices = {gate.matrix for gate in program.gates if isinstance(gate, Unitary) and gate.varies}
+        self._matrices = {
+            gate.matrix
+            for gate in program.gates
+            if isinstance(gate, Unitary) and gate.varies and not gate.lossy
+        }
         parts = program.preparation.amplitudes if program.preparation else ()
         self._shared_amplitudes = [part for part in parts if part is not None and not self._strides[part]]
         self._jobs: dict[int, Job] = {}

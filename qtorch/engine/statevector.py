@@ -57,7 +57,14 @@ def layouts(program: Program, operations: list[Operation], precision: Precision)
     ]
     shared = not any(operand != CONSTANT and program.operands[operand].per_row for operand in read)
     start = program.preparation
-    if shared and start and start.amplitudes.imaginary is None and program.wires <= MAX_OPERATOR_WIRES:
+    lossless = not any(isinstance(each, Unitary) and each.lossy for each in operations)
+    if (
+        shared
+        and lossless
+        and start
+        and start.amplitudes.imaginary is None
+        and program.wires <= MAX_OPERATOR_WIRES
+    ):
         possible.append("shared_operator")
     return possible
 
@@ -126,7 +133,8 @@ def plan_state_vector(
         if isinstance(gate, Fused):
             return Sweep(_form(gate), places[gate.factors])
         real_slot, imaginary_slot = map(slots.of_operand, gate.matrix)
-        return Sweep(VARYING_DENSE if gate.varies else DENSE, real_slot, imaginary=imaginary_slot)
+        form = VARYING_DENSE if gate.varies else DENSE
+        return Sweep(form, real_slot, imaginary=imaginary_slot, lossy=gate.lossy)
 
     pair_bytes = 2 * PACK_BYTES << is_complex
     large = pair_bytes << program.wires - lane_wires > LARGE_STATE_BYTES
@@ -136,6 +144,7 @@ def plan_state_vector(
     stager = Stager(program.wires, prepared, lane_wires, tile_wires, precision)
     stages = [stager.stage(todo, describe) for todo in passes(operations, program.wires, tile_wires)]
 
+    history = max((sum(sweep.lossy for sweep in stage.sweeps) for stage in stages), default=0) << tile_wires
     plan = StatePlan(
         actions=(),
         shared=slots.shared,
@@ -149,6 +158,7 @@ def plan_state_vector(
         marginals=[_outcomes(marginal, stager.position, single_row, slots) for marginal in program.marginals],
         packs=1 << program.wires - lane_wires,
         single_row=int(single_row),
+        checkpoints=len(stages) * (history > 0),
     )
     forward, backward, resume = (plan._replace(actions=actions) for actions in _routes(plan, blocks > 0))
     gates = sum(isinstance(each, Fused | Unitary) for each in operations)
@@ -169,7 +179,9 @@ def plan_state_vector(
         tile=1 << tile_wires,
         column=max(1 << _widest(operations), blocks * precision.lanes),
         operator=blocks * plan.packs,
+        history=history,
         packs=plan.packs,
+        checkpoints=plan.checkpoints,
     )
 
 
@@ -187,7 +199,13 @@ def _routes(plan: StatePlan, operator: bool) -> tuple[list[Action], list[Action]
     measure = [Action(kernel.MEASURE), *each(kernel.COUNT, marginals), Action(kernel.REPORT)]
     reverse = [Action(kernel.SEED), *each(kernel.SEED_COUNT, marginals), *undo]
     reverse += [Action(kernel.GIVE_START), Action(kernel.GIVE)]
-    return forward + measure, forward + reverse, take + start * operator + reverse
+    saving = [*take, Action(kernel.CLEAR), *start]
+    saving += [Action(kind, item) for item in stages for kind in (kernel.SAVE, kernel.APPLY)]
+    return (
+        forward + measure,
+        (saving if plan.checkpoints else forward) + reverse,
+        take + start * operator + reverse,
+    )
 
 
 def _start(program: Program, lane_wires: int, slot: int) -> prepare.Start:
@@ -212,7 +230,9 @@ def _pauli(term: Term, position: dict[int, int], lane_wires: int, slots: Slots) 
 
 def _outcomes(marginal: Marginal, position: dict[int, int], single_row: bool, slots: Slots) -> Outcomes:
     read = [1 << position[wire] for wire in reversed(marginal.wires)]
-    rest = sorted(1 << position[wire] for wire in position if wire not in marginal.wires)
+    rest = sorted(
+        1 << position[wire] for wire in position if wire not in marginal.wires and not marginal.amplitudes
+    )
     place = marginal.column if single_row else slots.of_column(marginal.column)
     return Outcomes(
         place,
@@ -221,4 +241,5 @@ def _outcomes(marginal: Marginal, position: dict[int, int], single_row: bool, sl
         counting_steps(read),
         1 << len(rest),
         counting_steps(rest),
+        sum(1 << position[wire] for wire in marginal.ones),
     )

@@ -12,12 +12,10 @@ import torch
 from torch import Tensor
 
 from qtorch import backends
-from qtorch.backends.native import NativeBackend, NativeCircuit
-from qtorch.backends.pennylane import PennyLaneBackend
-from qtorch.backends.qnode import QNodeCircuit, special_request
+from qtorch.backends.choice import Circuit, circuit_for
+from qtorch.backends.qnode import QNodeCircuit
 from qtorch.circuit.guards import Guard
-from qtorch.circuit.symbols import UntraceableError
-from qtorch.circuit.trace import PENNYLANE_LOCK, trace
+from qtorch.circuit.trace import PENNYLANE_LOCK
 from qtorch.nn import _copying, _opaque
 
 InitMethod = Callable[[Tensor], Tensor] | Mapping[str, Callable[[Tensor], Tensor] | Tensor] | None
@@ -29,7 +27,7 @@ class Compiled(NamedTuple):
     It ``converts`` if the tensors are not all in its precision and on its device already.
     """
 
-    circuit: NativeCircuit | QNodeCircuit
+    circuit: Circuit
     guard: Guard
     settings: tuple
     converts: bool
@@ -68,8 +66,6 @@ class QuantumLayer(torch.nn.Module):
             raise ValueError(f"Invalid interface '{self.qnode.interface}' for QuantumLayer")
         _check_signature(self.qnode.func, self.input_arg, set(weight_shapes))
         self.backend = backends.named(backend) if isinstance(backend, str) else backend
-        if isinstance(self.backend, PennyLaneBackend):
-            self.backend.adapt(self.qnode)
 
         self._names = tuple(weight_shapes)
         for name, size in weight_shapes.items():
@@ -193,28 +189,11 @@ class QuantumLayer(torch.nn.Module):
                 raise RuntimeError("torch.jit.trace cannot record a QuantumLayer. Use torch.compile.")
             guard, dtype = Guard(qnode.func), _precisions(inputs, weights)[0]
             converts = any((each.dtype, each.device) != (dtype, inputs.device) for each in (inputs, *weights))
-            circuit = self._compile(inputs, weights, dtype, guard)
+            named = dict(zip(self._names, weights, strict=True))
+            circuit = circuit_for(qnode, self.backend, guard, self.input_arg, inputs, named, dtype)
             compiled = self._compiled[tuple(key)] = Compiled(circuit, guard, settings, converts)
         self.__dict__["_latest"] = shape, key[1]
         return compiled
-
-    def _compile(
-        self, inputs: Tensor, weights: list[Tensor], dtype: torch.dtype, guard: Guard
-    ) -> NativeCircuit | QNodeCircuit:
-        qnode, backend = self.qnode, self.backend
-        if isinstance(backend, PennyLaneBackend):
-            qnode, reason = backend.adapt(qnode), "that backend was chosen"
-        else:
-            reason = special_request(qnode, any_device=backend is not None) or guard.problem or ""
-            row = torch.empty(inputs.shape[-1:], dtype=inputs.dtype, device=inputs.device)
-            named = dict(zip(self._names, weights, strict=True))
-            try:
-                if not reason:
-                    traced = trace(qnode.func, self.input_arg, row, named, dtype, qnode.device.wires)
-                    return NativeCircuit(traced, backend or NativeBackend(), dtype, inputs.device)
-            except UntraceableError as error:
-                reason = str(error)
-        return QNodeCircuit(qnode, self.input_arg, self._names, reason, guard.generators)
 
 
 def _in_precision(tensor: Tensor, dtype: torch.dtype) -> Tensor:

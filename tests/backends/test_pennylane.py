@@ -15,12 +15,21 @@ def circuit(inputs, w):
     return [qml.expval(qml.Z(0)), qml.expval(qml.Z(1))]
 
 
-@pytest.mark.parametrize("name", ["default.qubit", "lightning.qubit"])
-def test_named_backend(name):
-    layer = assert_matches(
-        circuit, {"w": 2}, random_rows(2, 2), backend=name, dtype=torch.float32, native=False
-    )
-    assert name in layer.explain()
+@pytest.mark.parametrize(
+    ("name", "method"),
+    [("default.qubit", "backprop"), ("lightning.qubit", "adjoint"), ("reference.qubit", "shift")],
+)
+def test_each_device_gets_its_best_gradient(name, method):
+    explained = assert_matches(
+        circuit, {"w": 2}, random_rows(2, 2), backend=name, dtype=torch.float32
+    ).explain()
+    assert name in explained
+    assert method in explained
+
+
+def test_a_missing_device_names_its_install_command():
+    with pytest.raises(ValueError, match="NVIDIA GPU and `pip install pennylane-lightning-gpu`"):
+        QuantumLayer(circuit, {"w": 2}, backend="lightning.gpu")
 
 
 def test_unknown_backend():

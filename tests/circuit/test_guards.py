@@ -18,7 +18,7 @@ import torch
 from omegaconf import OmegaConf
 
 from qtorch import QuantumLayer
-from qtorch.nn import layer as layer_module
+from qtorch.backends import choice
 from tests.reference import assert_matches, random_rows
 
 ANGLE = 0.1
@@ -38,8 +38,8 @@ def rotated_by(angle):
 
 @pytest.fixture
 def traces(monkeypatch):
-    calls, original = [], layer_module.trace
-    monkeypatch.setattr(layer_module, "trace", lambda *args: calls.append(1) or original(*args))
+    calls, original = [], choice.trace
+    monkeypatch.setattr(choice, "trace", lambda *args: calls.append(1) or original(*args))
     return calls
 
 

@@ -88,7 +88,7 @@ def random_circuit(seed, wires, gates, real, measure, amplitudes=False, dense=Fa
 
 
 def check(circuit, wires, rows, strategy, dtype=torch.float64):
-    device, backend = qml.device("default.qubit", wires=wires), NativeBackend(strategy)
+    device, backend = qml.device("default.qubit", wires=wires), NativeBackend(strategy=strategy)
     return assert_matches(
         circuit, {"w": WEIGHTS}, random_rows(rows, FEATURES), backend=backend, dtype=dtype, device=device
     )
@@ -130,7 +130,7 @@ def test_shared_operator_on_more_amplitudes_than_lanes(kept_bytes, monkeypatch):
         return qml.probs([0, 4])
 
     monkeypatch.setattr(job, "KEPT_BYTES", kept_bytes)
-    backend = NativeBackend("shared_operator")
+    backend = NativeBackend(strategy="shared_operator")
     assert (
         "shared operator"
         in assert_matches(circuit, {"w": (1, 6, 3)}, random_rows(11, 37), backend=backend).explain()
@@ -173,7 +173,7 @@ def test_trainable_starting_amplitudes_shared_by_many_rows(strategy):
         qml.BasicEntanglerLayers(inputs.reshape(2, 7), range(7))
         return qml.probs([0, 6])
 
-    assert_matches(circuit, {"w": 100}, random_rows(20, 14), backend=NativeBackend(strategy))
+    assert_matches(circuit, {"w": 100}, random_rows(20, 14), backend=NativeBackend(strategy=strategy))
 
 
 def test_real_circuits_take_the_real_path():

@@ -1,1 +1,5 @@
-name: native
+# The compiled simulator: exact, or sampled with backend.shots=2000.
+_target_: qtorch.backends.NativeBackend
+shots: null
+noise: null
+seed: ${seed}

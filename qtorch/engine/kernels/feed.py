@@ -80,6 +80,7 @@ class Workspace(NamedTuple):
     column: Amplitudes
     operator: Amplitudes
     operator_adjoint: Amplitudes
+    history: Amplitudes
 
 
 class Call(NamedTuple):
@@ -95,6 +96,13 @@ class Call(NamedTuple):
     keeps_states: int
     states: Amplitudes
     adjoints: Amplitudes
+
+
+@kernel
+def copy(source: Span, target: Span, first: int, end: int) -> None:
+    """Copy a range of packs."""
+    for index in range(first, end):
+        target[index] = source[index]
 
 
 @inline

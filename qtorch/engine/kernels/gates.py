@@ -23,7 +23,7 @@ class Sweep(NamedTuple):
     A 2 x 2 gate mixes each position with ``position ^ flip``, and its off-diagonal entries are multiplied by
     ``sign``. It acts only where an amplitude's index in the whole state has ``index & mask == bits``.
     A dense gate mixes the positions ``position ^ offset``; its entries are in the slots from ``place`` and
-    from ``imaginary``.
+    from ``imaginary``. If it is ``lossy``, the stage puts back the tile from before it.
     """
 
     form: int
@@ -37,6 +37,7 @@ class Sweep(NamedTuple):
     bits: int = 0
     offsets: Ints = ()
     imaginary: int = ZERO
+    lossy: int = 0
 
 
 @inline
@@ -167,7 +168,8 @@ def undo_sweep(sweep: Sweep, space: Workspace, base: int) -> None:
     """Undo one gate in the worker's two tiles, and add to its gradient."""
     tile, adjoint = space.tile, space.adjoint_tile
     if sweep.form >= DENSE:
-        apply_dense(sweep, space, tile, True)
+        if not sweep.lossy:
+            apply_dense(sweep, space, tile, True)
         if sweep.form == VARYING_DENSE:
             add_dense_slopes(sweep, space.slopes, tile, adjoint)
         apply_dense(sweep, space, adjoint, True)

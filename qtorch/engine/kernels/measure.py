@@ -41,6 +41,7 @@ class Outcomes(NamedTuple):
     steps: Ints
     rest_length: int
     rest_steps: Ints
+    start: int
 
 
 @inline
@@ -113,7 +114,7 @@ def measure_outcomes(
 ) -> None:
     """Report the probability or the amplitude of one worker's share of the outcomes."""
     first, end = share(outcomes.length, worker, workers)
-    i = position(outcomes.steps, first)
+    i = outcomes.start ^ position(outcomes.steps, first)
     for outcome in range(first, end):
         if outcomes.amplitudes:
             value = amplitude_at(state, i, single_row)
@@ -145,7 +146,7 @@ def seed_outcomes(
 ) -> None:
     """Add the gradient of `measure_outcomes` to the adjoint vector."""
     first, end = share(outcomes.length, worker, workers)
-    i = position(outcomes.steps, first)
+    i = outcomes.start ^ position(outcomes.steps, first)
     for outcome in range(first, end):
         place = outcomes.place + (outcome << outcomes.amplitudes)
         weight = cotangent_at(space, output, place, single_row)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from qtorch.engine.kernels.feed import Workspace, share
+from qtorch.engine.kernels.feed import Workspace, copy, share
 from qtorch.engine.kernels.gates import Sweep, apply_sweep, undo_sweep
 from qtorch.engine.kernels.lanes import exchange
 from qtorch.engine.kernels.primitive import inline, kernel, trailing_zeros
@@ -53,17 +53,28 @@ def exchange_wires(stage: Stage, tile: Amplitudes) -> None:
 
 
 @kernel
+def evolve_tile(stage: Stage, space: Workspace, state: Amplitudes, base: int, remember: int) -> int:
+    """Fetch a tile and apply the gates. To ``remember`` stacks up the tile before each lossy one."""
+    tile, size, depth = space.tile, len(stage.places), 0
+    for t in range(size):
+        tile[t] = state[base + stage.places[t]]
+    exchange_wires(stage, tile)
+    for sweep in stage.sweeps:
+        if remember and sweep.lossy:
+            copy(tile, space.history[depth:], 0, size)
+            depth += size
+        apply_sweep(sweep, space, base)
+    return depth
+
+
+@kernel
 def apply_stage(stage: Stage, space: Workspace, state: Amplitudes, worker: int, workers: int) -> None:
     """Apply a stage to one worker's share of the tiles."""
     tile, size = space.tile, len(stage.places)
     first, end = share(stage.tiles, worker, workers)
     for index in range(first, end):
         base = position(stage.steps, index)
-        for t in range(size):
-            tile[t] = state[base + stage.places[t]]
-        exchange_wires(stage, tile)
-        for sweep in stage.sweeps:
-            apply_sweep(sweep, space, base)
+        evolve_tile(stage, space, state, base, 0)
         for t in range(size):
             state[base + stage.places[t]] = tile[stage.sources[t]] * stage.signs[t]
 
@@ -72,15 +83,25 @@ def apply_stage(stage: Stage, space: Workspace, state: Amplitudes, worker: int, 
 def undo_stage(
     stage: Stage, space: Workspace, state: Amplitudes, adjoint: Amplitudes, worker: int, workers: int
 ) -> None:
-    """Undo a stage in one worker's share of the tiles, collecting the gradients of its gates."""
+    """Undo a stage in one worker's share of the tiles, collecting the gradients of its gates.
+
+    In a lossy circuit ``state`` is a checkpoint from before the stage, from which each tile is evolved again.
+    """
     tile, adjoint_tile, size = space.tile, space.adjoint_tile, len(stage.places)
     first, end = share(stage.tiles, worker, workers)
     for index in range(first, end):
         base = position(stage.steps, index)
+        lossy = len(space.history)
+        depth = evolve_tile(stage, space, state, base, lossy) if lossy else 0
         for t in range(size):
             place, source, sign = base + stage.places[t], stage.sources[t], stage.signs[t]
-            tile[source], adjoint_tile[source] = state[place] * sign, adjoint[place] * sign
+            adjoint_tile[source] = adjoint[place] * sign
+            if not lossy:
+                tile[source] = state[place] * sign
         for step in range(len(stage.sweeps) - 1, -1, -1):
+            if stage.sweeps[step].lossy:
+                depth -= size
+                copy(space.history[depth:], tile, 0, size)
             undo_sweep(stage.sweeps[step], space, base)
         exchange_wires(stage, tile)
         exchange_wires(stage, adjoint_tile)

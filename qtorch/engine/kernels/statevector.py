@@ -7,7 +7,7 @@ take whole groups (`RUN`), or do one action at a time together on one large stat
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from qtorch.engine.kernels.feed import CLOSE, OPEN, RUN, Call, Feed, Tensor, clear, give, share, take
+from qtorch.engine.kernels.feed import CLOSE, OPEN, RUN, Call, Feed, Tensor, clear, copy, give, share, take
 from qtorch.engine.kernels.matrices import Matrix, build_matrices, distribute_torques
 from qtorch.engine.kernels.measure import (
     Outcomes,
@@ -29,7 +29,7 @@ from qtorch.engine.kernels.simd import lane_count
 from qtorch.engine.kernels.stages import Stage, apply_stage, undo_stage
 
 TAKE, CLEAR, START, APPLY, MEASURE, COUNT, REPORT, SEED, SEED_COUNT, UNDO, GIVE_START, GIVE = range(12)
-APPLY_OPERATOR, PULL_BACK_OPERATOR = range(12, 14)
+APPLY_OPERATOR, PULL_BACK_OPERATOR, SAVE = range(12, 15)
 IN_TURN = (REPORT, GIVE)
 """Actions in which workers on the same state would add to the same numbers, so they take turns."""
 
@@ -42,7 +42,10 @@ class Action(NamedTuple):
 
 
 class StatePlan(NamedTuple):
-    """Everything about a circuit that does not change between calls. ``packs`` is the size of a state."""
+    """Everything about a circuit that does not change between calls. ``packs`` is the size of a state.
+
+    Each state is followed by room for its ``checkpoints``: one for each stage of a lossy circuit.
+    """
 
     actions: Sequence[Action]
     shared: Feed
@@ -56,6 +59,7 @@ class StatePlan(NamedTuple):
     marginals: Sequence[Outcomes]
     packs: int
     single_row: int
+    checkpoints: int
 
 
 @inline
@@ -65,7 +69,8 @@ def perform(plan: StatePlan, call: Call, action: Action, worker: int, group: int
     lanes = 1 if single else lane_count(space.values[0])
     row, rows = group * lanes, min(lanes, call.rows - group * lanes)
     own, part, parts = (0, worker, len(call.spaces)) if together else (worker, 0, 1)
-    state = call.states[(group if call.keeps_states else own) * plan.packs :]
+    state = call.states[(group if call.keeps_states else own) * (1 + plan.checkpoints) * plan.packs :]
+    checkpoint = state[(1 + action.item) * plan.packs :] if plan.checkpoints else state
     adjoint = call.adjoints[own * plan.packs :]
     first, end = share(plan.packs, part, parts)
     whole = tensors[len(tensors) - 1]
@@ -87,6 +92,8 @@ def perform(plan: StatePlan, call: Call, action: Action, worker: int, group: int
     elif kind == START and part == 0:
         clear(space.column, 0, len(space.column) if len(space.operator) else 0)
         faults = load_start(plan.start, tensors, space, initial, row, rows, single)
+    elif kind == SAVE:
+        copy(state, checkpoint, first, end)
     elif kind == APPLY:
         apply_stage(plan.stages[action.item], space, state, part, parts)
     elif kind == MEASURE:
@@ -100,7 +107,7 @@ def perform(plan: StatePlan, call: Call, action: Action, worker: int, group: int
     elif kind == SEED_COUNT:
         seed_outcomes(plan.marginals[action.item], space, output, state, adjoint, single, part, parts)
     elif kind == UNDO:
-        undo_stage(plan.stages[action.item], space, state, adjoint, part, parts)
+        undo_stage(plan.stages[action.item], space, checkpoint, adjoint, part, parts)
     elif kind == APPLY_OPERATOR:
         apply_operator(space, state, plan.packs)
     elif kind == PULL_BACK_OPERATOR:

@@ -1,0 +1,66 @@
+"""Decide how a QNode runs on a backend: compiled if it can be, and otherwise through PennyLane."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from qtorch.backends import Backend
+from qtorch.backends.compiled import CompiledCircuit
+from qtorch.backends.native import NativeBackend
+from qtorch.backends.pennylane import PennyLaneBackend
+from qtorch.backends.qnode import EXACT_SIMULATORS, QNodeCircuit
+from qtorch.backends.shift import ShiftRunner
+from qtorch.circuit.guards import Guard
+from qtorch.circuit.symbols import UntraceableError
+from qtorch.circuit.trace import trace
+
+Circuit = CompiledCircuit | QNodeCircuit
+
+
+def circuit_for(
+    qnode: Any,
+    backend: Backend | None,
+    guard: Guard,
+    input_name: str,
+    inputs: Tensor,
+    weights: Mapping[str, Tensor],
+    dtype: torch.dtype,
+) -> Circuit:
+    """A circuit for tensors shaped like these, which computes in ``dtype``."""
+    chosen = backend or NativeBackend()
+    try:
+        if reason := _special_request(qnode, backend) or guard.problem:
+            raise UntraceableError(reason)
+        dense = isinstance(chosen, NativeBackend) and not chosen.shots
+        row = torch.empty(inputs.shape[-1:], dtype=inputs.dtype, device=inputs.device)
+        traced = trace(qnode.func, input_name, row, weights, dtype, qnode.device.wires, dense)
+        if qnode.device.name == "default.mixed" and traced.program.keeps_phase:
+            raise UntraceableError("it needs the whole density matrix as an output")
+        if isinstance(chosen, NativeBackend | PennyLaneBackend):
+            return CompiledCircuit(traced, chosen.runner(traced.program, dtype, inputs.device), dtype)
+        return CompiledCircuit(traced, ShiftRunner(traced.program, chosen, dtype), dtype)
+    except UntraceableError as error:
+        if isinstance(chosen, NativeBackend) and chosen.shots and not chosen.noise:
+            chosen = PennyLaneBackend(qnode.device.name, chosen.shots, chosen.seed)
+        if isinstance(chosen, PennyLaneBackend):
+            qnode = chosen.adapt(qnode)
+        elif not isinstance(chosen, NativeBackend) or chosen.noise:
+            raise ValueError(
+                f"This backend runs only compiled circuits, and this one is not, because {error}."
+            ) from None
+        return QNodeCircuit(qnode, input_name, tuple(weights), str(error), guard.generators)
+
+
+def _special_request(qnode: Any, backend: Backend | None) -> str | None:
+    """What a QNode asks for beyond an exact simulation of its function, unless the backend overrules it."""
+    if qnode.shots and not getattr(backend, "shots", None):
+        return "its QNode asks for shots"
+    if qnode.compile_pipeline:
+        return "its QNode has a transform"
+    if backend is None and qnode.device.name not in EXACT_SIMULATORS:
+        return f"its QNode is on the device {qnode.device.name}"
+    if backend is None and getattr(qnode.device, "readout_err", None):
+        return "its device has a readout error"
+    return None

@@ -1,0 +1,37 @@
+"""Read a program's operands with torch operations, for everything that does not use the kernels' feeds."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from qtorch.circuit.program import ComplexOperand, Preparation, Program
+
+
+def table(program: Program, operands: Sequence[Tensor], index: int) -> Tensor:
+    """An operand as ``(1 or rows, size)``."""
+    return operands[index].reshape(-1, program.operands[index].size)
+
+
+def complex_table(program: Program, operands: Sequence[Tensor], operand: ComplexOperand) -> Tensor:
+    """A complex operand as ``(1 or rows, size)``."""
+    real = table(program, operands, operand.real)
+    imaginary = (
+        torch.zeros_like(real) if operand.imaginary is None else table(program, operands, operand.imaginary)
+    )
+    return torch.complex(real, imaginary)
+
+
+def starting_state(program: Program, operands: Sequence[Tensor], start: Preparation) -> Tensor:
+    """``(1 or rows, 2 ** wires)``: the amplitudes padded, and normalised or checked as the kernels do it."""
+    amplitudes = complex_table(program, operands, start.amplitudes)
+    norm = (amplitudes.conj() * amplitudes).real.sum(1, keepdim=True).sqrt()
+    if not torch._C._functorch.is_functorch_wrapped_tensor(norm):
+        if not ((norm > 0) & norm.isfinite()).all():
+            raise ValueError(
+                "A row of amplitudes is all zero, NaN or infinite, so it is not a quantum state."
+            )
+        if start.norm == "check" and ((norm - 1).abs() > 1e-4).any():
+            raise ValueError("The amplitudes must have norm 1. Use normalize=True to normalise them.")
+    padding = (0, (1 << len(start.wires)) - amplitudes.shape[1])
+    return torch.nn.functional.pad(amplitudes / norm if start.norm == "divide" else amplitudes, padding)

@@ -1,0 +1,5 @@
+defaults:
+  - pennylane
+  - _self_
+
+name: lightning.gpu

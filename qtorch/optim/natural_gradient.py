@@ -37,9 +37,9 @@ class QNG(Optimizer):
     def __init__(
         self,
         params: ParamsT,
-        lr: float = 0.05,
-        momentum: float = 0.0,
-        damping: float = 0.01,
+        lr: float = 0.2,
+        momentum: float = 0.9,
+        damping: float = 0.1,
         metric_samples: int = 8,
     ) -> None:
         require_above_zero(lr=lr, damping=damping)

@@ -23,6 +23,8 @@ class COBYLA(SearchOptimizer):
 class Powell(SearchOptimizer):
     """Line searches along conjugate directions. The first are the axes, of length `initial_step`."""
 
+    default_step = 0.5
+
     def search(self, start: np.ndarray, initial_step: float, seed: int, options: dict[str, Any]) -> Search:
         # Rough line searches: far from the minimum, precise ones waste most of their evaluations.
         defaults = {"direc": initial_step * np.eye(len(start)), "xtol": 0.01, "maxiter": _UNLIMITED}
@@ -31,6 +33,8 @@ class Powell(SearchOptimizer):
 
 class NelderMead(SearchOptimizer):
     """The downhill simplex, with first edges of `initial_step` and coefficients that suit its dimension."""
+
+    default_step = 1.0
 
     def search(self, start: np.ndarray, initial_step: float, seed: int, options: dict[str, Any]) -> Search:
         simplex = np.vstack([start, start + initial_step * np.eye(len(start))])

@@ -31,16 +31,19 @@ class SearchOptimizer(DerivativeFreeOptimizer, ABC):
         params: The parameters, as one group.
         evaluations: Calls of the closure in each step.
         initial_step: The size of the first trial moves, in the parameters' units (radians for angles).
+            By default, the class's `default_step`.
         **options: Plain values for the underlying library.
     """
 
     needs_fixed_objective = True
+    default_step = 0.1
     _running: Search | None = None
     _next_point: np.ndarray
 
     def __init__(
-        self, params: ParamsT, evaluations: int = 50, initial_step: float = 0.5, **options: Any
+        self, params: ParamsT, evaluations: int = 200, initial_step: float | None = None, **options: Any
     ) -> None:
+        initial_step = self.default_step if initial_step is None else initial_step
         require_positive(evaluations=evaluations)
         require_above_zero(initial_step=initial_step)
         super().__init__(

@@ -16,7 +16,7 @@ class SPSA(DerivativeFreeOptimizer):
 
     It tolerates shot noise and mini-batches. Step k, from 0, has the perturbation c / (k + 1)^γ and the gain
     a ((A + 1) / (A + k + 1))^α. The first step measures typical slopes and sets a from them, so that `lr`
-    does not depend on the scale of the loss.
+    does not depend on the scale of the loss. Steeper slopes than those give no longer a step.
 
     Args:
         params: The parameters, as one group.
@@ -49,9 +49,9 @@ class SPSA(DerivativeFreeOptimizer):
         """Take one step, and return the mean of the losses that it saw."""
         settings, progress, position = self._settings, self._progress, self._position()
         if not progress:
-            progress.update(seed=draw_seed(), step=0, typical_slope=0.0)
+            progress.update(seed=draw_seed(), step=0, typical_size=0.0)
         step, directions = progress["step"], settings["directions"]
-        count = directions if progress["typical_slope"] else max(directions, _CALIBRATION_DIRECTIONS)
+        count = directions if progress["typical_size"] else max(directions, _CALIBRATION_DIRECTIONS)
         signs = np.random.default_rng([progress["seed"], step]).choice([-1.0, 1.0], (count, len(position)))
         width = settings["perturbation"] / (step + 1) ** settings["gamma"]
         try:
@@ -60,18 +60,18 @@ class SPSA(DerivativeFreeOptimizer):
                 for shift in (width, -width)
             )
             slopes = (ahead - behind) / (2 * width)
-            # What one component of the estimate amounts to: the mean of `directions` slopes of random sign.
-            progress["typical_slope"] = progress["typical_slope"] or float(
-                np.sqrt(np.mean(slopes**2) / directions)
-            )
-            if progress["typical_slope"]:
-                decay = ((settings["stability"] + 1) / (settings["stability"] + step + 1)) ** settings[
-                    "alpha"
-                ]
-                position = (
-                    position - settings["lr"] * decay / progress["typical_slope"] * (slopes @ signs) / count
-                )
+            # The size of one component of the estimate, a mean of `directions` slopes of random sign.
+            size = float(np.sqrt(np.mean(slopes**2) / directions))
+            progress["typical_size"] = progress["typical_size"] or size
+            if size:
+                position = position - self._gain(step, size) * (slopes @ signs) / count
         finally:
             self._move_to(position)
         progress["step"] += 1
         return torch.tensor(np.mean([ahead, behind]))
+
+    def _gain(self, step: int, size: float) -> float:
+        settings = self._settings
+        decay = ((settings["stability"] + 1) / (settings["stability"] + step + 1)) ** settings["alpha"]
+        # A gain calibrated on a plateau would throw the parameters far away once the loss gets steep.
+        return settings["lr"] * decay / max(self._progress["typical_size"], size)

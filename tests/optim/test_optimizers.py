@@ -118,6 +118,16 @@ def test_spsa_does_not_depend_on_the_scale_of_the_loss():
     torch.testing.assert_close(final(1e-4), final(1e3))
 
 
+def test_spsa_steps_stay_short_when_it_leaves_a_plateau():
+    torch.manual_seed(0)
+    point = torch.nn.Parameter(torch.ones(5))
+    optimizer = optim.SPSA([point], lr=0.1, directions=1)
+    optimizer.step(lambda: 1e-6 * point.sum())
+    before = point.clone()
+    optimizer.step(point.sum)
+    assert 0.09 < (point - before).abs().max() <= 0.1
+
+
 @pytest.mark.parametrize(
     ("kind", "setting"),
     [

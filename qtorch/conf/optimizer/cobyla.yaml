@@ -1,3 +1,3 @@
 _target_: qtorch.optim.COBYLA
-evaluations: 50  # In each step, all on the whole training set.
-initial_step: 0.5
+evaluations: 200  # In each step, all on the whole training set.
+initial_step: 0.1  # The first radius of the trust region.

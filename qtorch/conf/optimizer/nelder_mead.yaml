@@ -1,3 +1,3 @@
 _target_: qtorch.optim.NelderMead
-evaluations: 50  # In each step, all on the whole training set.
-initial_step: 0.5
+evaluations: 200  # In each step, all on the whole training set.
+initial_step: 1.0  # The first edges of the simplex.

@@ -1,6 +1,7 @@
 """`qtorch compare`: a table and overlaid plots of several runs, with errors over seeds."""
 
 import argparse
+import logging
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -62,6 +63,7 @@ def _write(comparison: "Comparison", folder: Path) -> None:
     write_text(folder / "report.html", render_html(comparison))
     write_text(folder / "table.tex", render_latex(comparison))
     write_table(folder / "table.csv", comparison.numbers)
+    logging.getLogger("fontTools").setLevel(logging.WARNING)  # It lists every glyph that it embeds.
     with rc_context({"pdf.fonttype": 42}):  # Journals refuse matplotlib's default Type 3 fonts.
         for stem, section in comparison.figures.items():
             with atomic_write(folder / f"{stem}.pdf") as temporary:

@@ -47,7 +47,8 @@ def roc_figure(groups: Sequence[Group]) -> Figure:
         rejection.fill_between(EFFICIENCIES, _inverse(mean + error), _inverse(mean - error), **band)
     linear.set(xlabel="False positive rate", ylabel="Efficiency", xlim=(0, 1), ylim=(0, 1.01))
     rejection.set(xlabel="Efficiency", ylabel="Background rejection", xlim=(0, 1))
-    rejection.set_ylim(1, max(10, rejection.get_ylim()[1]))
+    # From the curves alone, since a band grows without limit where the rate is compatible with zero.
+    rejection.set_ylim(1, 1.5 * np.nanmax([line.get_ydata() for line in rejection.lines]))
     rejection.set_yscale("log")
     return _finish(figure, entries)
 
@@ -56,27 +57,27 @@ def sweep_figure(groups: Sequence[Group], key: str, metric: str, metric_label: s
     """`metric` against the setting `key`. A group with no value on the axis is a horizontal line."""
     figure = _figure(4.8, groups)
     axes = figure.subplots()
-    numeric = any(is_number(group.settings.get(key)) for group in groups)
-    entries: dict[str, Any] = {}
-    ticks: set[Any] = set()
-    for (label, members), style in zip(series(groups, key).items(), _styles(), strict=False):
-        placed = [g for g in members if (is_number(g.settings.get(key)) if numeric else key in g.settings)]
-        if placed:
-            places: list[Any] = [
-                group.settings[key] if numeric else _plain(group.text(key)) for group in placed
-            ]
-            means, errors = np.transpose([group.metric(metric) for group in placed])
-            order = np.argsort(places) if numeric else np.arange(len(places))
-            joined = style if numeric else style | {"linestyle": ""}
-            entries[label] = axes.errorbar(
-                np.array(places)[order], means[order], errors[order], capsize=2, markersize=4, **joined
-            )
-            ticks.update(places)
+    numbers: dict[str, Any] = {g.text(key): g.settings[key] for g in groups if is_number(g.settings.get(key))}
+    names = list(dict.fromkeys(group.text(key) for group in groups if key in group.settings))
+    places = numbers or {name: place for place, name in enumerate(names)}
+    lines, entries = series(groups, key), {}
+    for index, ((label, members), style) in enumerate(zip(lines.items(), _styles(), strict=False)):
+        points = []
         for group in members:
-            if not any(group is each for each in placed):
+            if key in group.settings and group.text(key) in places:
+                points.append((places[group.text(key)], *group.metric(metric)))
+            else:
                 entries[group.label()] = _level(axes, group, metric, style["color"])
-    if numeric:
-        _numeric_axis(axes, sorted(ticks))
+        if points:
+            # Named values have no order to join, and room to set the lines' points side by side.
+            shift = 0 if numbers else 0.5 * ((index + 0.5) / len(lines) - 0.5)
+            joined = style if numbers else style | {"linestyle": ""}
+            x, means, errors = np.transpose(sorted(points))
+            entries[label] = axes.errorbar(x + shift, means, errors, capsize=2, markersize=4, **joined)
+    if numbers:
+        _numeric_axis(axes, sorted(numbers.values()))
+    else:
+        axes.set_xticks(range(len(names)), map(_plain, names), rotation=30 * (len(names) > 4))
     axes.set(xlabel=_plain(key.removesuffix("._target_")), ylabel=_plain(metric_label))
     return _finish(figure, entries)
 

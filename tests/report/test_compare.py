@@ -51,6 +51,8 @@ def test_labels_leave_out_settings_that_follow_from_others():
     named = compare(runs, against=["model.network.layers", "optimizer"]).figures
     assert legend(named["against_model.network.layers"]) == ["vqc, Adam", "vqc, COBYLA", "dnn"]
     assert legend(named["against_optimizer._target_"]) == ["vqc, layers=2", "vqc, layers=10", "dnn"]
+    ticks = named["against_optimizer._target_"].figure.axes[0].get_xticklabels()
+    assert [tick.get_text() for tick in ticks] == ["Adam", "COBYLA"]
 
 
 def test_a_sweep_plots_each_mean_and_thins_the_roc_curves():

@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch.optim.optimizer import ParamsT
 
+from qtorch.checks import require_positive
+
 
 class LBFGS(torch.optim.LBFGS):
     """`torch.optim.LBFGS` with the strong Wolfe line search, without which it overshoots periodic losses.
@@ -17,5 +19,6 @@ class LBFGS(torch.optim.LBFGS):
     needs_fixed_objective = True
 
     def __init__(self, params: ParamsT, max_iter: int = 5, max_eval: int = 25, **options: Any) -> None:
+        require_positive(max_iter=max_iter, max_eval=max_eval)
         options = {"line_search_fn": "strong_wolfe", **options}
         super().__init__(params, max_iter=max_iter, max_eval=max_eval, **options)

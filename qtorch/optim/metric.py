@@ -42,6 +42,7 @@ class StateLayer(QuantumLayer):
 
         shapes = {name: weight.shape for name, weight in layer.qnode_weights.items()}
         super().__init__(state, shapes, torch.nn.init.zeros_)
+        self._wires_by_width: dict[int, int] = {}
 
     @torch.no_grad()
     def metric(self, inputs: Tensor, weights: Mapping[str, Tensor], varied: Sequence[str]) -> Tensor:
@@ -53,16 +54,24 @@ class StateLayer(QuantumLayer):
         shifted = _shifted({name: weights[name] for name in varied})
         size = sum(weights[name].numel() for name in varied)
 
-        row_bytes = (size + 1) * functional_call(self, weights, (rows[:1],)).nbytes
+        wires = self._wire_count(rows)
+        row_bytes = (size + 1) * 2**wires * torch.complex128.itemsize
         if row_bytes > _MAX_BYTES:
             raise ValueError(
-                f"The metric of this circuit needs {row_bytes / 2**30:.0f} GiB of states for one sample. "
-                "Use fewer wires or weights, or another optimiser."
+                f"The natural gradient's metric needs a whole state of {wires} wires for each of {size} "
+                f"weights, which is {row_bytes / 2**30:,.0f} GiB. Use fewer wires, or another optimiser."
             )
         total = rows.new_zeros(size, size, dtype=torch.float64)
         for chunk in rows.split(max(1, _CHUNK_BYTES // row_bytes)):
             total += _summed_metric(vmap(self._states, (0, None, None))(shifted, weights, chunk))
         return total / len(rows)
+
+    def _wire_count(self, rows: Tensor) -> int:
+        """From the gate list, so that a state too large for memory is never attempted."""
+        if (width := rows.shape[-1]) not in self._wires_by_width:
+            tape = self._on_one_row(qml.tape.make_qscript(self.qnode.func), rows)
+            self._wires_by_width[width] = len(tape.wires)
+        return self._wires_by_width[width]
 
     def _states(self, changed: dict[str, Tensor], weights: dict[str, Tensor], rows: Tensor) -> Tensor:
         return functional_call(self, weights | changed, (rows,))

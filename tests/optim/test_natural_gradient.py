@@ -82,12 +82,18 @@ def test_step_is_natural_for_circuit_weights_and_plain_for_the_rest():
     assert layer.frozen == frozen
 
 
-def test_says_what_it_lacks(monkeypatch):
+def test_says_what_it_lacks():
     layer = QuantumLayer(layered, {"weights": 18})
     with pytest.raises(ValueError, match="attach"):
         QNG(layer.parameters()).step(lambda: 0)
     with pytest.raises(ValueError, match="QuantumLayer"):
         QNG(layer.parameters()).attach(torch.nn.Linear(1, 1))
-    monkeypatch.setattr(metric, "_MAX_BYTES", 100)
-    with pytest.raises(ValueError, match="fewer wires"):
-        metric_tensor(layer, torch.rand(3))
+
+
+def test_a_state_too_large_for_memory_is_refused():
+    def wide(inputs, weights):
+        qml.AngleEmbedding(inputs * weights, range(40))
+        return qml.expval(qml.Z(0))
+
+    with pytest.raises(ValueError, match="whole state of 40 wires"):
+        metric_tensor(QuantumLayer(wide, {"weights": 40}), torch.rand(40))

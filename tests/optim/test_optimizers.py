@@ -131,6 +131,7 @@ def test_spsa_steps_stay_short_when_it_leaves_a_plateau():
 @pytest.mark.parametrize(
     ("kind", "setting"),
     [
+        (optim.LBFGS, {"max_iter": 0}),
         (optim.SPSA, {"lr": 0}),
         (optim.SPSA, {"alpha": -1}),
         (optim.QNG, {"damping": 0}),

@@ -108,7 +108,8 @@ class ClassificationData(LightningDataModule, ABC):
         main, separate = self.sources()
         self.input_shape = list(main.examples.inputs.shape[1:])
         if self.test_path is not None:
-            if self.path is not None and existing(self.path).samefile(existing(self.test_path)):
+            test_path = existing(self.test_path)
+            if self.path is not None and test_path.is_file() and test_path.samefile(existing(self.path)):
                 raise ValueError(
                     "data.path and data.test_path are the same, which leaves nothing to train on."
                 )
@@ -167,7 +168,7 @@ class ClassificationData(LightningDataModule, ABC):
         return Batches(examples, self.class_indices(examples), size or len(examples), shuffle)
 
     def _known_classes(self, source: Source) -> Examples:
-        examples = source.examples
+        examples = source.examples.loaded()
         known = self.class_indices(examples) >= 0
         if self.chosen_classes is None and not known.all():
             assert examples.labels is not None
@@ -183,9 +184,7 @@ class ClassificationData(LightningDataModule, ABC):
             pool, test = split_off(pool, max(least, round(self.test_fraction * total)), seed)
         elif pool.weights is not None and test.weights is None:
             raise ValueError("The test data lacks the event weights that the training data has.")
-        else:
-            pool = without_test_rows(pool, test)
-        pool = _positive_weights(pool)
+        pool = _positive_weights(without_test_rows(pool, test))
         training, validation = split_off(pool, max(least, round(self.validation_fraction * total)), seed)
         if (self.sizes["train_size"] or 0) > len(training):
             raise ValueError(f"data.train_size exceeds the {len(training):,} examples left for training.")

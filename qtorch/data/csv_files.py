@@ -83,7 +83,10 @@ def _with_decimal_points(table: pd.DataFrame, decimal_comma: bool) -> pd.DataFra
     commas = {place: cells for place, cells in commas.items() if len(cells)}
     if not commas:
         return table
-    grouped = _GROUPED.replace("MARK", ",") + r"(\.\d*)?"
+    for cells in commas.values():
+        if len(both := cells[cells.str.contains(".", regex=False)]):
+            _refuse(both, "Save")
+    grouped = _GROUPED.replace("MARK", ",")
     if not decimal_comma and all(cells.str.fullmatch(grouped).all() for cells in commas.values()):
         _refuse(
             next(iter(commas.values())),

@@ -10,7 +10,8 @@ from qtorch.data.examples import Examples
 
 log = logging.getLogger(__name__)
 
-_DISTINCT_SHARE = 0.95  # Below this the features are coarse, and equal rows need not be the same event.
+_DISTINCT_SHARE = 0.95
+_COARSE_VALUES = 100
 
 
 def split_off(examples: Examples, count: int, seed: int) -> tuple[Examples, Examples]:
@@ -40,18 +41,21 @@ def at_most(examples: Examples, count: int | None, seed: int) -> Examples:
 
 
 def without_test_rows(pool: Examples, test: Examples) -> Examples:
-    """`pool` without the examples that are also in `test`. Files too large for memory are not compared."""
+    """`pool` without copies of the examples in `test`. Files too large for memory are not compared."""
     if not (pool.fits_in_memory and test.fits_in_memory):
         return pool
-    own, others = _fingerprints(pool), _fingerprints(test)
-    shared = own.isin(others).to_numpy()
-    if not shared.any() or own.nunique() < _DISTINCT_SHARE * len(own):
+    own, others = (pd.DataFrame(np.asarray(each.inputs).reshape(len(each), -1)) for each in (pool, test))
+    fingerprints, tested = (pd.util.hash_pandas_object(each, index=False) for each in (own, others))
+    shared = fingerprints.isin(tested).to_numpy()
+    if not shared.any() or _repeats_by_chance(own[~fingerprints.duplicated()], len(own)):
         return pool
     if shared.all():
-        raise ValueError("Every row of data.path is also in data.test_path, which leaves none to train on.")
-    log.warning("%d rows are also in data.test_path, so they are left out of training.", shared.sum())
+        raise ValueError("Every row is also in the test set, which leaves none to train on.")
+    log.warning("%d rows are copies of test rows, so they are left out of training.", shared.sum())
     return pool.take(np.flatnonzero(~shared))
 
 
-def _fingerprints(examples: Examples) -> pd.Series:
-    return pd.Series([hash(row.tobytes()) for row in np.asarray(examples.inputs)])
+def _repeats_by_chance(distinct: pd.DataFrame, rows: int) -> bool:
+    """Whether the features are so coarse that equal rows need not be the same event."""
+    is_continuous = (distinct.nunique() > max(_COARSE_VALUES, len(distinct) / 2)) & (distinct % 1).any()
+    return len(distinct) < _DISTINCT_SHARE * rows and not is_continuous.any()

@@ -1,6 +1,8 @@
 """Reading a CSV file, a Parquet file or a ROOT tree as columns of checked values."""
 
 import csv
+import logging
+import lzma
 import zlib
 from collections import Counter
 from collections.abc import Collection
@@ -11,6 +13,8 @@ import pandas as pd
 
 from qtorch.data.csv_files import column_key, read_csv
 from qtorch.data.labels import TRUTH_VALUES, tidy_labels
+
+log = logging.getLogger(__name__)
 
 _MISSING = ("", "nan", "na", "n/a", "#n/a", "null", "none")
 
@@ -41,7 +45,7 @@ class Table:
                     raise ValueError("a table must be a CSV, Parquet or ROOT file.")
                 case _:
                     frame = read_csv(path, expected, encoding, decimal_comma)
-        except (ValueError, OSError, EOFError, zlib.error, csv.Error) as error:
+        except (ValueError, OSError, EOFError, zlib.error, lzma.LZMAError, csv.Error) as error:
             raise ValueError(f"Cannot read {path}: {str(error).strip()}") from error
         self.frame = frame.rename(columns=lambda name: str(name).strip())
         self._names = {column_key(name): name for name in self.frame}
@@ -121,4 +125,6 @@ def _read_tree(path: Path, name: str | None) -> pd.DataFrame:
         tree = file[name or trees[0]]
         flat = [key for key, kind in tree.typenames().items() if not set(kind) & set("[<")]
         arrays = {key: tree[key].array(library="np") for key in flat if not tree[key].keys()}
+        if nested := [key for key in tree.typenames() if key not in flat]:
+            log.warning("These branches hold several values for each entry, and are left out: %s", nested)
     return pd.DataFrame(arrays)

@@ -1,5 +1,6 @@
 """Training any network that sorts examples into classes."""
 
+import logging
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -14,6 +15,8 @@ from qtorch.metrics import ClassScores
 from qtorch.models.minimised import MinimisedModule, OptimizerFactory, require_finite
 from qtorch.nn import QSVM, Preprocessing
 from qtorch.nn.kernel import Batch
+
+log = logging.getLogger(__name__)
 
 
 class Validation(NamedTuple):
@@ -31,6 +34,8 @@ class Classifier(MinimisedModule):
         network: The module, or a function that builds it from `settings`. Each `Preprocessing` in it is
             fitted to the training inputs before the first step.
         loss: "cross_entropy", or "square" for the squared error of the probabilities.
+        sparsity: Training adds this, over the root of the training size, times the sum of the network's
+            `feature_norms()` to the loss. This group lasso switches off features that carry only noise.
         keep_best: Whether training ends with the weights of the lowest validation loss, or with the last.
         optimizer: Builds the optimiser from the parameters.
     """
@@ -39,6 +44,7 @@ class Classifier(MinimisedModule):
         self,
         network: nn.Module | Callable[..., nn.Module],
         loss: str = "cross_entropy",
+        sparsity: float = 0.0,
         keep_best: bool = True,
         optimizer: OptimizerFactory = torch.optim.Adam,
         **settings: Any,
@@ -48,7 +54,10 @@ class Classifier(MinimisedModule):
         if isinstance(network, nn.Module) and settings:
             raise ValueError(f"The network is already built, so it cannot take {sorted(settings)}.")
         self.network = network if isinstance(network, nn.Module) else network(**settings)
-        self.loss_name, self.keep_best = loss, keep_best
+        if not isinstance(sparsity, int | float) or not sparsity >= 0:
+            raise ValueError(f"sparsity must be a number of zero or more, not {sparsity!r}.")
+        self.loss_name, self.sparsity, self.keep_best = loss, sparsity, keep_best
+        self._penalty = 0.0
         self.chosen: Validation | None = None
         """The validation of the weights that training ends with"""
         # A buffer, so that training a loaded model further does not change its preprocessing.
@@ -85,20 +94,21 @@ class Classifier(MinimisedModule):
     def solve(self, data: ClassificationData) -> None:
         """Fit a `QSVM`, which takes no steps and so needs no trainer."""
         assert isinstance(self.network, QSVM)
-        if len(data.training) > QSVM.MAX_TRAINING_ROWS:
-            raise ValueError(
-                f"The kernel of {len(data.training):,} examples is too large. "
-                f"Set data.train_size={QSVM.MAX_TRAINING_ROWS} or less."
+        training = data.training_sample(self.network.max_rows)
+        if (used := len(training[0])) < len(data.training):
+            log.warning(
+                "The SVM uses %d of the %d training examples; see model.max_rows.", used, len(data.training)
             )
         self.prepare(data)
         validation = data.one_batch(data.validation)
-        self._judge(self.network.solve(data.one_batch(data.training), validation), *validation[1:])
+        self._judge(self.network.solve(training, validation), *validation[1:])
 
     def setup(self, stage: str) -> None:
         if stage == "fit":
             self.chosen = None
             if isinstance(self._data, ClassificationData):
                 self.prepare(self._data)
+                self._penalty = self.sparsity / len(self._data.training) ** 0.5
 
     def fix_objective(self) -> None:
         if isinstance(self._data, ClassificationData):
@@ -109,6 +119,8 @@ class Classifier(MinimisedModule):
         with torch.set_grad_enabled(self.uses_gradients):
             logits = self.network(inputs)
             loss = (self.loss(logits, labels) * weights).mean()
+            if self._penalty and callable(norms := getattr(self.network, "feature_norms", None)):
+                loss = loss + self._penalty * norms().sum()
         # Lightning's own logging would take longer than a small circuit's whole step.
         self._seen.append(torch.stack([loss.detach(), ((logits.argmax(1) != labels) * weights).mean()]))
         return loss

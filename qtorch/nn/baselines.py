@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from itertools import pairwise
 
-from torch import nn
+from torch import Tensor, nn
 
 from qtorch.checks import require_positive
 from qtorch.nn.preprocessing import Preprocessing
@@ -18,11 +18,17 @@ class DNN(nn.Sequential):
         input_shape: Sequence[int],
         classes: int,
         hidden: Sequence[int] = (64, 64),
-        dropout: float = 0.1,
+        dropout: float = 0.0,
         scaling: str = "auto",
     ) -> None:
         dense = _dense([math.prod(input_shape), *hidden], classes, dropout)
         super().__init__(Preprocessing(input_shape, scaling), nn.Flatten(), *dense)
+        self.has_features = len(input_shape) == 1
+
+    def feature_norms(self) -> Tensor:
+        """The norms (features,) of the first layer's weights. Empty for images and series."""
+        weights = self.get_parameter("2.weight")
+        return weights.norm(dim=0) if self.has_features else weights.new_zeros(0)
 
 
 class CNN(nn.Sequential):

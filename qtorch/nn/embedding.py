@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from qtorch.checks import require_positive
+from qtorch.checks import require_listable, require_positive
 
 
 class Embedding(ABC):
@@ -76,6 +76,7 @@ class AmplitudeEmbedding(Embedding):
         self.offset = offset
 
     def capacity(self, wires: int) -> int:
+        require_listable(wires, "Amplitude embedding")
         return 2**wires - bool(self.offset)
 
     def encode(self, features: Tensor, wires: int) -> Tensor:

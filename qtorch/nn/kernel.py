@@ -12,6 +12,7 @@ from sklearn.svm import SVC
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from qtorch.checks import require_listable, require_positive
 from qtorch.nn.embedding import Embedding, EntanglingEmbedding
 from qtorch.nn.layer import QuantumLayer
 from qtorch.nn.preprocessing import Preprocessing
@@ -34,11 +35,9 @@ class QSVM(nn.Module):
 
     Each input is simulated once, so an N × M kernel costs N + M simulations. The backend must therefore
     return state vectors. Of the `penalties` (the SVM's C), the best on validation data is used.
+    The kernel grows with the square of the training set, so a `Classifier` gives it at most `max_rows`.
     The other arguments are those of `VQC`.
     """
-
-    MAX_TRAINING_ROWS = 10_000
-    """The kernel grows with the square of this"""
 
     support: Tensor
 
@@ -50,6 +49,7 @@ class QSVM(nn.Module):
         embedding: Embedding | None = None,
         input_scale: float = 0.5,
         penalties: Sequence[float] = (0.1, 1.0, 10.0),
+        max_rows: int = 8000,
         scaling: str = "auto",
         reduction: str = "pca",
         backend: Any = None,
@@ -59,6 +59,9 @@ class QSVM(nn.Module):
             raise ValueError("penalties must list at least one value of the SVM's C.")
         self.embedding = gates = embedding or EntanglingEmbedding()
         self.wires = choose_wires(wires, gates, input_shape)
+        require_positive(max_rows=max_rows)
+        require_listable(self.wires, "The kernel")
+        self.max_rows = max_rows
         self.classes, self.input_scale, self.penalties = classes, input_scale, penalties
         self.preprocess = Preprocessing(input_shape, scaling, gates.capacity(self.wires), reduction)
         register = range(self.wires)

@@ -102,10 +102,14 @@ class PCA(Step):
         self.register_buffer("axes", torch.eye(features, components))
 
     def fit(self, inputs: Tensor) -> None:
-        rows, components = inputs.flatten(1), self.axes.shape[1]
-        variances, axes = torch.linalg.eigh(rows.T.cov(correction=0).double())
+        from sklearn import decomposition  # Only fitting needs it.
+
+        rows = inputs.flatten(1)
+        found = min(self.axes.shape[1], len(rows) - 1)  # So few rows span no more.
+        analysis = decomposition.PCA(found, random_state=0).fit(rows.cpu().numpy())
         self.mean.copy_(rows.mean(0))
-        self.axes.copy_(axes.flip(1)[:, :components] / _nonzero(variances[-components:].mean().sqrt()))
+        self.axes.zero_()[:, :found] = torch.tensor(analysis.components_.T)
+        self.axes /= _nonzero(self(rows).square().mean().sqrt())
 
     def forward(self, inputs: Tensor) -> Tensor:
         return (inputs.flatten(1) - self.mean) @ self.axes

@@ -7,7 +7,7 @@ from typing import Any
 import pennylane as qml
 from torch import Tensor, nn
 
-from qtorch.checks import require_positive
+from qtorch.checks import require_listable, require_positive
 
 
 class Readout(ABC):
@@ -29,7 +29,7 @@ class ExpectationReadout(Readout):
         return [qml.expval(qml.Z(wire)) for wire in wires]
 
     def head(self, wires: Sequence[int], classes: int) -> nn.Module:
-        return _ScaledLinear(len(wires), classes, gain=1.0)
+        return _ScaledLinear(len(wires), classes, gain=4.0)
 
 
 class ProbabilityReadout(Readout):
@@ -44,6 +44,7 @@ class ProbabilityReadout(Readout):
         return qml.probs(wires[: self.wires])
 
     def head(self, wires: Sequence[int], classes: int) -> nn.Module:
+        require_listable(len(wires[: self.wires]), "The probability readout")
         outcomes = 2 ** len(wires[: self.wires])
         return _ScaledLinear(outcomes, classes, gain=outcomes)
 

@@ -93,6 +93,10 @@ class VQC(nn.Module):
         uploads = features.flatten(1)[:, None] * self.scales
         return self.embedding.encode(uploads.flatten(0, 1), self.wires).reshape(len(features), -1)
 
+    def feature_norms(self) -> Tensor:
+        """How strongly each feature is used: the norms (features,) of the trained scales, if any."""
+        return self.scales.norm(dim=0) if self.scales.requires_grad else self.scales.new_zeros(0)
+
     def build_circuit(self, layers: int, backend: Any = None) -> QuantumLayer:
         """A fresh circuit with the first `layers` layers of this classifier."""
         # The circuit closes over these and not over the module, whose every change would force a new trace.

@@ -1,13 +1,16 @@
 """Plots that suit any classifier."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from qtorch.metrics import BinaryScores, ClassScores
 
 _MAX_ANNOTATED_CLASSES = 20
+_PANELS_PER_ROW = 5
 
 
 def plain(text: object) -> str:
@@ -38,8 +41,8 @@ def roc_curves(results: Mapping[str, BinaryScores]) -> Figure:
     figure = Figure(figsize=(6.5, 4 + 0.12 * len(results)), layout="constrained")
     axes = figure.subplots()
     areas = {name: result.auc() for name, result in results.items()}
-    digits = 6 if max(areas.values()) > 0.999 else 3
     for name, result in results.items():
+        digits = 6 if areas[name] > 0.999 else 3
         axes.plot(*result.roc(), label=f"{plain(name)} (AUC {areas[name]:.{digits}f})")
     scale = "log" if max(areas.values()) > 0.9 else "linear"
     axes.set(xscale=scale, xlabel="False positive rate", ylabel="Efficiency", ylim=(0, 1.02))
@@ -58,7 +61,7 @@ def confusion_matrix(counts: np.ndarray, classes: Sequence[str]) -> Figure:
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     for (row, column), share in np.ndenumerate(shares) if len(classes) <= _MAX_ANNOTATED_CLASSES else ():
         text = format(counts[row, column], "," if counts.dtype.kind == "i" else ".3g")
-        text += f"\n{share:.3%}" * (len(classes) <= 4)
+        text += f"\n{100 * share:.{3 if counts.sum() > 1e4 else 1}f}%" * (len(classes) <= 4)
         axes.text(column, row, text, ha="center", va="center", color="white" if share > 0.5 else "black")
     names = [plain(name) for name in classes]
     axes.set_xticks(range(len(names)), names, rotation=90 if sum(map(len, names)) > 40 else 0)
@@ -68,19 +71,29 @@ def confusion_matrix(counts: np.ndarray, classes: Sequence[str]) -> Figure:
 
 
 def score_histograms(result: ClassScores, classes: Sequence[str]) -> Figure:
-    """For each true class, the probability of class 1, or of the true class if there are more than two."""
-    figure = Figure(figsize=(6.5, 4), layout="constrained")
-    axes = figure.subplots()
-    binary = len(classes) == 2
-    for index, name in enumerate(classes):
-        rows = result.labels == index
-        weights = None if result.weights is None else result.weights[rows].numpy()
-        scores = result.probabilities[rows, 1 if binary else index].numpy()
-        axes.stairs(
-            *np.histogram(scores, 25, (0, 1), weights=weights, density=True), label=plain(name), lw=1.5
-        )
-    subject = f"class {plain(classes[1])}" if binary else "the true class"
-    axes.set(xlabel=f"Probability of {subject}", ylabel="Density", yscale="linear" if binary else "log")
-    axes.grid(alpha=0.3)
-    figure.legend(title="True class", loc="outside right upper", frameon=False, ncols=1 + len(classes) // 16)
+    """A panel for each class, with its probability in that class and in the others. Two classes need one."""
+    if len(classes) == 2:
+        figure = Figure(figsize=(6.5, 4), layout="constrained")
+        _histograms(figure.subplots(), result.against_rest(1), classes[1], classes)
+    else:
+        shown = classes[:_MAX_ANNOTATED_CLASSES]
+        rows, columns = math.ceil(len(shown) / _PANELS_PER_ROW), min(len(shown), _PANELS_PER_ROW)
+        figure = Figure(figsize=(2.4 * columns, 0.4 + 2.1 * rows), layout="constrained")
+        for index, name in enumerate(shown):
+            axes = figure.add_subplot(rows, columns, index + 1)
+            _histograms(axes, result.against_rest(index), name, ("Other classes", "That class"))
+    figure.supylabel("Density", size="medium")
+    figure.legend(
+        *figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False
+    )
     return figure
+
+
+def _histograms(axes: Axes, result: BinaryScores, signal: str, legends: Sequence[str]) -> None:
+    for label, legend in enumerate(legends):
+        rows = result.labels == label
+        weights = None if result.weights is None else result.weights[rows].numpy()
+        density, edges = np.histogram(result.scores[rows].numpy(), 20, (0, 1), weights=weights, density=True)
+        axes.stairs(density, edges, label=plain(legend), linewidth=1.5)
+    axes.set_xlabel(f"Probability of {plain(signal)}")
+    axes.grid(alpha=0.3)

@@ -4,13 +4,14 @@ defaults:
   - override /data: jets
   - override /trainer: classifier
 
-tuned: {lr: 0.005, steps: 1000}
+tuned: {lr: 0.01, steps: 1000}
 
 model:
   _target_: qtorch.models.Classifier
   network: {_target_: qtorch.nn.DNN, _partial_: true}
   loss: cross_entropy  # Or square.
+  sparsity: 0.3  # Switches off features that carry only noise.
   keep_best: true  # End with the weights of the lowest validation loss.
   hidden: [64, 64]
-  dropout: 0.1
+  dropout: 0.0
   scaling: auto

@@ -1,6 +1,9 @@
 # @package _global_
 # A quantum convolutional network: shared two-wire blocks, and pooling that halves the wires.
 defaults:
+  - /embedding: amplitude
+  - /readout: probability
+  - _self_
   - override /data: digits
   - override /trainer: classifier
 
@@ -11,11 +14,9 @@ model:
   network: {_target_: qtorch.nn.QCNN, _partial_: true}
   loss: cross_entropy  # Or square.
   keep_best: true  # End with the weights of the lowest validation loss.
-  wires: 8
+  wires: 6
   block: su4  # Or so4 or ry.
-  convolutions: 1  # In each stage.
-  embedding: {_target_: qtorch.nn.AmplitudeEmbedding, offset: 8.0}
-  readout: {_target_: qtorch.nn.ProbabilityReadout, wires: null}
+  convolutions: 3  # In each stage.
   initial_spread: null
   scaling: auto
   reduction: pca

@@ -1,6 +1,10 @@
 # @package _global_
 # Features as rotation angles, uploaded before every layer with trainable scales.
 defaults:
+  - /embedding: angle
+  - /ansatz: strongly_entangling
+  - /readout: expectation
+  - _self_
   - override /data: jets
   - override /trainer: classifier
 
@@ -10,16 +14,14 @@ model:
   _target_: qtorch.models.Classifier
   network: {_target_: qtorch.nn.VQC, _partial_: true}
   loss: cross_entropy  # Or square.
+  sparsity: 0.15  # Switches off features that carry only noise.
   keep_best: true  # End with the weights of the lowest validation loss.
   wires: null  # One for each feature, up to six.
   layers: 4
-  embedding: {_target_: qtorch.nn.AngleEmbedding, axis: "Y", features_per_wire: 4}
-  ansatz: {_target_: qtorch.nn.StronglyEntangling}
-  readout: {_target_: qtorch.nn.ExpectationReadout}
   reupload: true
   train_scales: true
   input_scale: 0.03  # Small, so that the model starts nearly linear and gains detail as the data demands.
-  initial_spread: 0.1
+  initial_spread: 0.3
   final_rotations: true
   scaling: auto
   reduction: pca

@@ -1,0 +1,2 @@
+# @package model.ansatz
+_target_: qtorch.nn.Brickwork

@@ -1,0 +1,2 @@
+# @package model.readout
+_target_: qtorch.nn.DirectReadout

@@ -1,0 +1,3 @@
+# @package model.readout
+_target_: qtorch.nn.ProbabilityReadout
+wires: null  # All.

@@ -58,3 +58,14 @@ def configure():
             return compose("train", ["trainer.enable_progress_bar=false", *overrides])
 
     return build
+
+
+@pytest.fixture
+def frame():
+    """A table of 200 rows: a text column, two features and the label `kind`."""
+    import pandas as pd
+
+    rng = np.random.default_rng(0)
+    kind = rng.permutation(200) % 2
+    features = {"pt": 40 + 10 * (rng.normal(size=200) + 2 * kind), "eta": rng.normal(size=200)}
+    return pd.DataFrame({"name": [f"jet{row}" for row in range(200)], **features, "kind": kind}).round(4)

@@ -1,0 +1,24 @@
+import numpy as np
+import pandas as pd
+
+from qtorch.data import JetData
+
+
+def test_the_sample_has_both_feature_sets():
+    complete, muon = JetData(), JetData("muon")
+    for data in (complete, muon):
+        data.setup()
+        assert data.generated
+    assert complete.input_shape == [16]
+    assert muon.features == ["mu_Q", "mu_pTrel", "mu_dist", "Jet_QTOT"]
+    assert set(muon.training.inputs[:, 0]) == {-1, 1}
+
+
+def test_the_real_jets_keep_their_identifiers_and_kinematics(real_data):
+    data = JetData(path=real_data / "lhcb" / "jets.csv")
+    data.setup()
+    expected = pd.read_csv(data.path).iloc[data.test.identifiers.index]
+    assert not data.generated
+    assert data.test.identifiers.idx.tolist() == expected.idx.tolist()
+    np.testing.assert_allclose(data.test.inputs, expected[data.features], rtol=1e-6)
+    np.testing.assert_allclose(data.test.spectators["pt"], expected.Jet_PT)

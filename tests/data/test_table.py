@@ -1,0 +1,155 @@
+import gzip
+import logging
+
+import numpy as np
+import pytest
+import uproot
+
+from qtorch.data import TableData
+
+
+def prepared(path, **settings):
+    data = TableData(path=path, **{"label": "kind", **settings})
+    data.setup()
+    return data
+
+
+def save(frame, folder, name="table.csv"):
+    frame.to_csv(folder / name, index=False)
+    return folder / name
+
+
+def assert_same_examples(data, clean):
+    for split in ("training", "validation", "test"):
+        ours, theirs = getattr(data, split), getattr(clean, split)
+        np.testing.assert_array_equal(ours.inputs, theirs.inputs)
+        np.testing.assert_array_equal(data.class_indices(ours), clean.class_indices(theirs))
+
+
+SPELLINGS = {
+    "semicolons and decimal commas": lambda t: t.to_csv(index=False, sep=";", decimal=","),
+    "quoted decimal commas": lambda t: t.to_csv(index=False, decimal=","),
+    "tabs": lambda t: t.to_csv(index=False, sep="\t"),
+    "aligned with spaces": lambda t: t.to_string(index=False),
+    "byte-order mark and CRLF": lambda t: "\ufeff" + t.to_csv(index=False, lineterminator="\r\n"),
+    "blank rows": lambda t: "\n" + t.to_csv(index=False).replace("\n", "\n\n,,,\n", 5),
+    "title": lambda t: "Jets of every kind, run 3,,\n\n" + t.to_csv(index=False),
+    "padding": lambda t: t.to_csv(index=False).replace(",", " , "),
+    "trailing delimiters": lambda t: t.to_csv(index=False, lineterminator=",\n"),
+    "case and order": lambda t: t.iloc[:, ::-1].rename(columns=str.upper).to_csv(index=False),
+    "saved index": lambda t: t.to_csv(),
+    "typographic minus": lambda t: t.to_csv(index=False).replace("-", "−"),
+    "named labels": lambda t: t.assign(kind=t.kind.map({0: "b", 1: "bbar"})).to_csv(index=False),
+    "truth values": lambda t: t.assign(kind=t.kind == 1).to_csv(index=False),
+    "signs": lambda t: t.assign(kind=2.0 * t.kind - 1).to_csv(index=False),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(frame, tmp_path, spelling):
+    (tmp_path / "saved.csv").write_bytes(SPELLINGS[spelling](frame).encode())
+    assert_same_examples(prepared(tmp_path / "saved.csv"), prepared(save(frame, tmp_path)))
+
+
+@pytest.mark.parametrize("name", ["table.parquet", "tree.root", "ntuple.root", "table.csv.gz"])
+def test_every_format_reads_alike(frame, tmp_path, name):
+    columns = {key: frame[key].to_numpy() for key in ("pt", "eta", "kind")}
+    if name.endswith("parquet"):
+        frame.to_parquet(tmp_path / name)
+    elif name.endswith("gz"):
+        (tmp_path / name).write_bytes(gzip.compress(frame.to_csv(index=False).encode()))
+    else:
+        with uproot.recreate(tmp_path / name) as file:
+            make = file.mktree if name == "tree.root" else file.mkrntuple
+            make("folder/jets", columns | {"tracks": np.ones((len(frame), 3))})
+    assert_same_examples(prepared(tmp_path / name), prepared(save(frame, tmp_path)))
+
+
+def test_one_of_several_trees_must_be_named(frame, tmp_path):
+    with uproot.recreate(tmp_path / "two.root") as file:
+        for name, rows in (("all", frame), ("half", frame[:100])):
+            file.mktree(name, {key: rows[key].to_numpy() for key in ("pt", "kind")})
+    with pytest.raises(ValueError, match=r"data\.tree"):
+        prepared(tmp_path / "two.root")
+    assert len(prepared(tmp_path / "two.root", tree="half").test) == 20
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "empty"),
+        ("pt,kind\n", "no rows"),
+        ("1,2\n3,4\n", "no header line names the column 'kind'"),
+        ("pt,kind\n1,0\n,1\n", "'pt'.* missing .* line 3"),
+        ("pt,kind\n1,0\n\n2,1\n2 GeV,1\n", "'2 GeV' in line 5"),
+        ("pt,kind\n1,0\n1e40,1\n", "not a finite number"),
+        ("pt,kind\n1,0\n2,\n", "'kind'.* missing"),
+        ("pt,kind\n1,0\n2,0.5\n", "whole number"),
+        ("pt,kind\n1,0\n2,0\n", "at least two classes"),
+        ("pt,kind\n1,0\n2,1\n3,1\n", "too few"),
+        ("pt,kind\n1,0\n2,1,7\n", "line 3"),
+        ("pt,PT,kind\n1,2,0\n", "more than one column named 'pt'"),
+        ("pt;kind\n1,234;0\n2,500;1\n", "'1,234' on line 2 is ambiguous"),
+        ("pt;eta;kind\n1.234;0,5;0\n2.500;1,5;1\n", "'1.234' on line 2 is ambiguous"),
+        ("name,kind\na,0\nb,1\n", "no column of numbers"),
+    ],
+)
+def test_a_faulty_file_names_the_cause(tmp_path, content, cause):
+    (tmp_path / "bad.csv").write_text(content)
+    with pytest.raises(ValueError, match=cause):
+        prepared(tmp_path / "bad.csv")
+
+
+@pytest.mark.parametrize("name", ["bad.parquet", "bad.root", "bad.csv.gz", "bad.csv.xz", "bad.xlsx"])
+def test_a_damaged_file_is_named(tmp_path, name):
+    (tmp_path / name).write_bytes(b"not what its name says" * 50)
+    with pytest.raises(ValueError, match=f"Cannot read .*{name}"):
+        prepared(tmp_path / name)
+
+
+def test_options_settle_the_encoding_and_the_decimal_mark(tmp_path):
+    (tmp_path / "table.csv").write_text("η;kind\n1,234;0\n2,500;1\n", encoding="utf-16")
+    with pytest.raises(ValueError, match=r"data\.encoding"):
+        prepared(tmp_path / "table.csv")
+    examples = TableData("kind", encoding="utf-16", decimal_comma=True).read(tmp_path / "table.csv")
+    np.testing.assert_allclose(examples.inputs, [[1.234], [2.5]])
+
+
+def test_doubtful_columns_are_left_out_with_a_warning(frame, tmp_path, caplog):
+    rng = np.random.default_rng(0)
+    doubtful = {
+        "beam": 6500,
+        "truth": 5 - 10 * frame.kind,
+        "serial": rng.permutation(len(frame)),
+        "eventNumber": rng.integers(9, size=len(frame)),
+        "weight": rng.random(len(frame)),
+    }
+    with caplog.at_level(logging.WARNING):
+        data = prepared(save(frame.assign(**doubtful), tmp_path))
+    assert data.features == ["eta", "pt"]
+    assert all(repr(name) in caplog.text for name in doubtful)
+    assert list(data.test.identifiers) == ["name", *doubtful]
+
+
+def test_chosen_features_are_checked(frame, tmp_path, caplog):
+    path = save(frame.assign(truth=frame.kind, beam=1, leak=frame.kind + frame.pt / 1e6), tmp_path)
+    for features, cause in (
+        (["KIND"], "named twice"),
+        (["truth"], "repeats the label"),
+        (["m"], "no column"),
+    ):
+        with pytest.raises(ValueError, match=cause):
+            prepared(path, features=features)
+    assert prepared(path, features=["pt", "beam", "leak"]).features == ["pt", "beam", "leak"]
+    assert "'beam' is constant" in caplog.text
+    assert "'leak' alone separates" in caplog.text
+
+
+def test_negative_weights_count_only_in_the_test_set(frame, tmp_path, caplog):
+    weights = np.where(frame.index % 10, 2.0, -1.0)
+    data = prepared(save(frame.assign(w=weights), tmp_path), weight="w")
+    assert "w" not in data.features
+    assert data.training.weights.min() == data.validation.weights.min() == 2
+    np.testing.assert_array_equal(data.test.weights, weights[data.test.identifiers.index])
+    assert data.test.weights.min() == -1
+    assert "negative" in caplog.text

@@ -58,6 +58,7 @@ class Guard:
         self.problem: str | None = None
         self.generators: list[Any] = []
         self.parameters: list[torch.Tensor] = []
+        self._linked: dict[tuple, Any] = {}
         self._reads: list[Callable[[], Any]] = []
         self._values: list[Any] = []
         self._checks: list[Callable[[], bool]] = []
@@ -87,16 +88,22 @@ class Guard:
         return new
 
     def _link(self, read: Callable[..., Any], *args: Any) -> Any:
-        self._reads.append(functools.partial(read, *args))
-        self._values.append(read(*args))
-        return self._values[-1]
+        key = (
+            id(getattr(read, "__self__", read)),
+            *(arg if isinstance(arg, str) else id(arg) for arg in args),
+        )
+        if key not in self._linked:
+            self._linked[key] = read(*args)
+            self._reads.append(functools.partial(read, *args))
+            self._values.append(self._linked[key])
+        return self._linked[key]
 
     def _function(self, function: FunctionType, owner: Any = MISSING) -> None:
         """Follow a function of the user's. ``owner`` is its first argument, if it is a method."""
         if not self._is_new(function, owner):
             return
-        code = self._link(getattr, function, "__code__")
-        self._todo += [self._link(getattr, function, name) for name in ("__defaults__", "__kwdefaults__")]
+        code = self._link(getattr, function, "__code__")  # A notebook's autoreload replaces it.
+        self._todo += [function.__defaults__, function.__kwdefaults__]
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         first = code.co_varnames[0] if code.co_argcount else None
         if owner is not MISSING and (first is None or "super" in code.co_names):

@@ -13,14 +13,19 @@ from torch.autograd import forward_ad
 from qtorch.engine import eager
 from qtorch.engine.simulator import Simulator
 
+# Looked up once, since a small circuit's whole step takes a few tens of microseconds.
+_contiguous, _resolve_neg = Tensor.contiguous, Tensor.resolve_neg
+_inside_transform = torch._C._are_functorch_transforms_active
+_is_legacy_batched = torch._C._functorch.is_legacy_batchedtensor
+
 
 def differentiable(
     simulator: Simulator, operands: Sequence[Tensor], rows: int, shape: tuple[int, ...]
 ) -> Tensor:
     """`Simulator.forward` with gradients."""
-    if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
+    if _inside_transform() or forward_ad._current_level >= 0:
         return _ComposableValues.apply(simulator, rows, *operands).reshape(shape)
-    operands = list(map(Tensor.contiguous, map(Tensor.resolve_neg, operands)))
+    operands = list(map(_contiguous, map(_resolve_neg, operands)))
     if torch.is_grad_enabled():
         for operand in operands:
             if operand.requires_grad:
@@ -40,21 +45,22 @@ class _Values(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, request: tuple[Simulator, int, tuple[int, ...]], *operands: Tensor) -> Tensor:
-        ctx.simulator, ctx.rows, shape = request
+        simulator, rows, shape = request
         ctx.save_for_backward(*operands)
-        output, ctx.kept = ctx.simulator.forward(operands, ctx.rows, shape, keep=True)
+        output, kept = simulator.forward(operands, rows, shape, True)
+        ctx.forward_pass = simulator, rows, kept
         return output
 
     @staticmethod
     def backward(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:
-        operands, wanted = ctx.saved_tensors, ctx.needs_input_grad[1:]
-        if torch._C._functorch.is_legacy_batchedtensor(cotangent):
+        (simulator, rows, kept), operands = ctx.forward_pass, ctx.saved_tensors
+        if _is_legacy_batched(cotangent):
             # The batching behind `is_grads_batched` has no rules for custom functions.
-            return None, *_eager_gradients(ctx.simulator, ctx.rows)(cotangent, *operands)
-        if torch.is_grad_enabled() or torch._C._are_functorch_transforms_active():
-            return None, *_Gradients.apply(ctx.simulator, ctx.rows, cotangent, *operands)
-        operands = list(map(Tensor.contiguous, operands))
-        return None, *ctx.simulator.backward(operands, ctx.rows, _plain(cotangent), wanted, ctx.kept)
+            return None, *_eager_gradients(simulator, rows)(cotangent, *operands)
+        if torch.is_grad_enabled() or _inside_transform():
+            return None, *_Gradients.apply(simulator, rows, cotangent, *operands)
+        operands = list(map(_contiguous, operands))
+        return None, *simulator.backward(operands, rows, _plain(cotangent), ctx.needs_input_grad[1:], kept)
 
 
 # `Function.apply` only adds checks for ``torch.func`` to this, and they cost a tenth of a small step.

@@ -13,6 +13,7 @@ from qtorch.engine.blueprint import Blueprint, Precision
 from qtorch.engine.compiler import compiled_kernel
 from qtorch.engine.kernels.feed import (
     CLOSE,
+    FIRST_ACTION,
     MINUS_ONE,
     NOT_FINITE,
     ONE,
@@ -40,18 +41,16 @@ PRIVATE_BYTES = 16 << 20
 """Above this size workers always share a state, so that memory does not grow with their number."""
 
 
-class Buffer(NamedTuple):
-    """Uninitialised memory that starts on a pack boundary."""
+class Buffer:
+    """Uninitialised memory that starts on a pack boundary. ``token`` marks the call that filled it."""
 
-    array: np.ndarray
-    address: int
+    __slots__ = ("address", "array", "size", "token")
 
-    @staticmethod
-    def of(size: int) -> "Buffer":
-        """``size`` bytes."""
+    def __init__(self, size: int) -> None:
         raw = np.empty(size + PACK_BYTES, np.uint8)
         skipped = -raw.ctypes.data % PACK_BYTES
-        return Buffer(raw[skipped : skipped + size], raw.ctypes.data + skipped)
+        self.array, self.address, self.size = raw[skipped : skipped + size], raw.ctypes.data + skipped, size
+        self.token = object()
 
 
 class Team(NamedTuple):
@@ -73,7 +72,7 @@ class Scratch:
         components = 1 + blueprint.is_complex
 
         def packs(count: int, width: int = 1) -> np.ndarray:
-            zeros: np.ndarray = Buffer.of(count * width * PACK_BYTES).array.view(precision.dtype)
+            zeros: np.ndarray = Buffer(count * width * PACK_BYTES).array.view(precision.dtype)
             zeros[:] = 0
             return zeros.reshape(count, width * precision.lanes)
 
@@ -95,10 +94,11 @@ class Scratch:
             )
 
         call = struct.Struct(layout(Call) + layout(Tensor) * tensors)
-        words, self.address = Buffer.of(call.size)
+        words = Buffer(call.size)
+        self.address, self.loaded_for = words.address, object()
         table = self.address + struct.calcsize(layout(Call))
         spaces = self._memory.store([workspace() for _ in range(workers)])
-        self.write_call = partial(call.pack_into, words.data, 0, table, tensors, *spaces)
+        self.write_call = partial(call.pack_into, words.array.data, 0, table, tensors, *spaces)
 
 
 class Job:
@@ -147,13 +147,18 @@ class Job:
             scratch = self._new_scratch(workers)
         scratch.write_call(rows, backward, keeps_states, states.address, 0, adjoints.address, 0, *tensors)
 
-        faults = kernel.at_once(scratch.address, workers, OPEN if together else RUN, 0, cycles)
+        # Straight after the forward pass that kept these states, what the rows share is still loaded.
+        opening = 0 if kept is not None and scratch.loaded_for is kept.token else OPEN
+        scratch.loaded_for = states.token = object()
+        closing = CLOSE * (backward and workers == 1 and not together)
+        faults = kernel.at_once(scratch.address, workers, opening + RUN * (not together) + closing, 0, cycles)
         if together:
-            for group, (task, action) in product(range(groups), enumerate(plan.actions)):
+            for group, (number, action) in product(range(groups), enumerate(plan.actions, 1)):
                 launch = kernel.in_turn if action.kind in IN_TURN else kernel.at_once
-                faults |= launch(scratch.address, workers, task, group)
+                faults |= launch(scratch.address, workers, FIRST_ACTION * number, group)
         if backward:
-            kernel.in_turn(scratch.address, workers, CLOSE)
+            if not closing:
+                kernel.in_turn(scratch.address, workers, CLOSE)
             self._give_back(adjoints)
         self._idle[workers].append(scratch)
         if faults:
@@ -180,11 +185,11 @@ class Job:
         try:
             return self._spare[size].pop()
         except (KeyError, IndexError):
-            return Buffer.of(size)
+            return Buffer(size)
 
     def _give_back(self, buffer: Buffer) -> None:
         """Keep a few buffers of a few sizes, so that memory stays flat when the batch size varies."""
-        size = len(buffer.array)
+        size = buffer.size
         if size <= REUSED_BYTES:
             if size not in self._spare and len(self._spare) >= 3:
                 self._spare = {}

@@ -75,20 +75,24 @@ class Simulator:
             imaginary_part = None if imaginary is None else operands[imaginary]
             _check_unitary(operands[real], imaginary_part, self.program.operands[real])
         tensors: list[int] = []
-        for operand, stride in zip(operands, self._strides, strict=True):
-            tensors += operand.data_ptr(), 0, 0, 0, stride
+        for index, stride in enumerate(self._strides):
+            tensors += operands[index].data_ptr(), 0, 0, 0, stride
         tensors += 0, 0, output.data_ptr(), 1, columns
-        return output, [job.run(tensors, rows, False, keep, None) for job in jobs]
+        kept = []
+        for job in jobs:
+            kept.append(job.run(tensors, rows, False, keep, None))
+        return output, kept
 
     def backward(
         self, operands: Sequence[Tensor], rows: int, cotangent: Tensor, wanted: Sequence[bool], kept: Kept
     ) -> list[Tensor | None]:
         """The gradients of the ``wanted`` operands. Empties ``kept``, whose states it uses up."""
-        if rows > 1 and any(wanted[index] for index in self._shared_amplitudes):
+        if self._shared_amplitudes and rows > 1 and any(wanted[index] for index in self._shared_amplitudes):
             return self._backward_by_row(operands, rows, cotangent, wanted)
         gradients: list[Tensor | None] = []
         tensors: list[int] = []
-        for operand, stride, want in zip(operands, self._strides, wanted, strict=True):
+        for index, stride in enumerate(self._strides):
+            operand, want = operands[index], wanted[index]
             gradient = torch.from_numpy(np.zeros(tuple(operand.shape), self._numpy_dtype)) if want else None
             tensors += operand.data_ptr(), 0, 0 if gradient is None else gradient.data_ptr(), want, stride
             gradients.append(gradient)

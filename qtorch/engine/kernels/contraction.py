@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from qtorch.engine.kernels.feed import CLOSE, Call, Feed, Workspace, clear, give, share, take
+from qtorch.engine.kernels.feed import CLOSE, OPEN, RUN, Call, Feed, Workspace, clear, give, share, take
 from qtorch.engine.kernels.primitive import inline
 from qtorch.engine.kernels.simd import clip_to_unit, filled, lane_count
 
@@ -74,14 +74,11 @@ def differentiate(plan: ContractionPlan, space: Workspace) -> None:
 def run_contraction(
     plans: Sequence[ContractionPlan], calls: Sequence[Call], worker: int, task: int, _: int
 ) -> int:
-    """Do the task `RUN` or `CLOSE` for one worker, with one row in each lane."""
+    """Do a task for one worker, with one row in each lane. Returns the faults."""
     plan, call = plans[0], calls[0]
     space, tensors = call.spaces[worker], call.tensors
-    if task == CLOSE:
-        give(plan.shared, tensors, space, 0, 1)
-        return 0
-    faults, lanes = take(plan.shared, tensors, space, 0, 1), lane_count(space.values[0])
-    first, end = share(-(-call.rows // lanes), worker, len(call.spaces))
+    faults, lanes = take(plan.shared, tensors, space, 0, 1) if task & OPEN else 0, lane_count(space.values[0])
+    first, end = share(-(-call.rows // lanes) if task & RUN else 0, worker, len(call.spaces))
     for row in range(first * lanes, end * lanes, lanes):
         rows = min(lanes, call.rows - row)
         faults |= take(plan.per_row, tensors, space, row, rows)
@@ -96,4 +93,6 @@ def run_contraction(
             for slot in plan.probabilities:
                 space.slopes[slot] = clip_to_unit(space.slopes[slot])
         give(plan.per_row if call.backward else plan.output, tensors, space, row, rows)
+    if task & CLOSE:
+        give(plan.shared, tensors, space, 0, 1)
     return faults

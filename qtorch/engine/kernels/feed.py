@@ -19,8 +19,10 @@ ZERO, ONE, MINUS_ONE, FIRST_FREE_SLOT = range(4)
 NOT_FINITE, ZERO_NORM, WRONG_NORM = 1, 2, 4
 """Faults that a kernel reports in its result."""
 
-OPEN, CLOSE, RUN = -1, -2, -3
-"""Tasks: load what rows share; hand back its gradient (one worker at a time); open, then do own rows."""
+OPEN, RUN, CLOSE = 1, 2, 4
+"""Tasks, which add up: load what rows share; do own rows; hand back the shared gradient (in turn)."""
+FIRST_ACTION = 8
+"""The task ``FIRST_ACTION * (k + 1)`` is action k, on one group, together with the other workers."""
 
 
 class Tensor(NamedTuple):

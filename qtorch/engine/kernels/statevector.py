@@ -7,7 +7,20 @@ take whole groups (`RUN`), or do one action at a time together on one large stat
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from qtorch.engine.kernels.feed import CLOSE, OPEN, RUN, Call, Feed, Tensor, clear, copy, give, share, take
+from qtorch.engine.kernels.feed import (
+    CLOSE,
+    FIRST_ACTION,
+    OPEN,
+    RUN,
+    Call,
+    Feed,
+    Tensor,
+    clear,
+    copy,
+    give,
+    share,
+    take,
+)
 from qtorch.engine.kernels.matrices import Matrix, build_matrices, distribute_torques
 from qtorch.engine.kernels.measure import (
     Outcomes,
@@ -125,28 +138,27 @@ def perform(plan: StatePlan, call: Call, action: Action, worker: int, group: int
 def run_state_vector(
     plans: Sequence[StatePlan], calls: Sequence[Call], worker: int, task: int, group: int
 ) -> int:
-    """Do a task for one worker. A task from 0 up is that action, on ``group``, together with the others."""
+    """Do a task for one worker. Returns the faults."""
     plan, call = plans[0], calls[0]
     space, faults = call.spaces[worker], 0
-    if task == CLOSE:
-        undo_operator(plan.stages, space, plan.packs)
-        distribute_torques(plan.shared_gates, space)
-        give(plan.shared, call.tensors, space, 0, 1)
-        return 0
-    if task < 0:
+    if task & OPEN:
         faults = take(plan.shared, call.tensors, space, 0, 1)
         build_matrices(plan.shared_gates, space)
         if len(space.operator):
             build_operator(plan.stages, space, plan.packs, plan.start.length)
-    if task == OPEN:
-        return faults
 
-    first, end, first_action, end_action = group, group + 1, task, task + 1
-    if task == RUN:
+    together, end_action = task >= FIRST_ACTION, task // FIRST_ACTION
+    first, end, first_action = group, group + together, end_action - 1
+    if task & RUN:
         groups = call.rows if plan.single_row else -(-call.rows // lane_count(space.values[0]))
         first, end = share(groups, worker, len(call.spaces))
         first_action, end_action = 0, len(plan.actions)
     for index in range(first, end):
         for step in range(first_action, end_action):
-            faults |= perform(plan, call, plan.actions[step], worker, index, task != RUN)
+            faults |= perform(plan, call, plan.actions[step], worker, index, together)
+
+    if task & CLOSE:
+        undo_operator(plan.stages, space, plan.packs)
+        distribute_torques(plan.shared_gates, space)
+        give(plan.shared, call.tensors, space, 0, 1)
     return faults

@@ -32,8 +32,7 @@ def find_task(settings: Settings) -> Task:
 
 def build_model(settings: Settings, **arguments: Any) -> Any:
     """The config's model. Every `backend` key in it receives the config's `backend` group."""
-    backend = settings["backend"]
-    model = _with_backend(settings["model"], backend if "_target_" in backend else backend["name"])
+    model = _with_backend(settings["model"], settings["backend"])
     return instantiate(model, **arguments, _convert_="all")
 
 

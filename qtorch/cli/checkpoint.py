@@ -13,6 +13,7 @@ import qtorch.backends
 import qtorch.data
 import qtorch.models
 import qtorch.nn
+from qtorch.backends.qnode import EXACT_SIMULATORS
 from qtorch.cli.assembly import build_model, override_backend
 from qtorch.cli.run_folder import CHECKPOINT, atomic_write
 
@@ -55,6 +56,10 @@ def load_run(run: str | Path, trust: bool = False, overrides: Sequence[str] = ()
             f"{path} would run {foreign}, which is not part of qtorch. "
             "If you trust its author, add --trust (trust=True in Python)."
         )
+    if not trust and not any(each.startswith("backend=") for each in overrides) and _is_remote(used):
+        raise ValueError(
+            f"{path} names a backend that may cost money. Choose one yourself, such as backend=native."
+        )
     model = build_model(override_backend(settings, overrides) if overrides else settings)
     data = instantiate(settings["data"], _convert_="all")
     try:
@@ -83,6 +88,19 @@ def _read(path: Path) -> dict[str, Any]:
         }:
             return checkpoint
     raise ValueError(f"{path} is not a qtorch checkpoint.")
+
+
+def _is_remote(node: Any) -> bool:
+    """Whether a config would send circuits to anything but a simulator on this machine."""
+    if isinstance(node, dict):
+        target = str(node.get("_target_")).rpartition(".")[2]
+        if target == "IBMBackend" and node.get("fake") is not True:
+            return True
+        names = [node.get("backend"), node.get("name") if target == "PennyLaneBackend" else None]
+        if any(isinstance(name, str) and name not in ("native", *EXACT_SIMULATORS) for name in names):
+            return True
+        node = list(node.values())
+    return isinstance(node, list | tuple) and any(map(_is_remote, node))
 
 
 def _foreign_code(node: Any) -> Iterator[str]:

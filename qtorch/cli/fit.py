@@ -12,7 +12,7 @@ from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
 
-from qtorch.models.callbacks import DivergenceGuard, History, RunProgressBar
+from qtorch.models.callbacks import DivergenceGuard, History, RunProgressBar, RunTimeEstimate
 
 
 class Fit(NamedTuple):
@@ -34,7 +34,12 @@ def fit(
     """Train `model` in place. Raises a FloatingPointError if it diverges."""
     _quieten_lightning()
     history, guard = History(), DivergenceGuard()
-    callbacks: list[Callback | dict[str, Any]] = [history, guard, *trainer_config.get("callbacks", [])]
+    callbacks: list[Callback | dict[str, Any]] = [
+        history,
+        guard,
+        RunTimeEstimate(),
+        *trainer_config.get("callbacks", []),
+    ]
     if trainer_config.get("enable_progress_bar", True):
         callbacks.append(RunProgressBar())
     trainer = instantiate(trainer_config, callbacks=callbacks, logger=logger, _convert_="all")

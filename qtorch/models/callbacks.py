@@ -1,11 +1,16 @@
 """Lightning callbacks that watch a run."""
 
+import logging
 import math
+import time
+from datetime import timedelta
 from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from tqdm import tqdm
+
+log = logging.getLogger(__name__)
 
 
 class History(Callback):
@@ -54,6 +59,30 @@ class DivergenceGuard(Callback):
             f"Training diverged: the loss went from {self.first_loss:.3g} to {loss:.3g} "
             f"by step {trainer.global_step}. Try a smaller optimizer.lr."
         )
+
+
+class RunTimeEstimate(Callback):
+    """Says how long a slow run will take, as soon as its steps show it."""
+
+    WATCH_SECONDS, WORTH_SAYING_SECONDS = 3.0, 60.0
+
+    def __init__(self) -> None:
+        self._first: tuple[float, int] | None = None
+        self._done = False
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        now, step = time.perf_counter(), trainer.global_step
+        # The clock starts after the first step, which also compiles.
+        began, first_step = self._first = self._first or (now, step)
+        if not self._done and step > first_step and now - began >= self.WATCH_SECONDS:
+            self._done, each = True, (now - began) / (step - first_step)
+            left = each * (trainer.estimated_stepping_batches - step)
+            if self.WORTH_SAYING_SECONDS <= left < math.inf:
+                log.info(
+                    "At %.2g s a step, training will take about %s more.",
+                    each,
+                    timedelta(seconds=round(left)),
+                )
 
 
 class RunProgressBar(ProgressBar):

@@ -1,0 +1,13 @@
+# An IBM quantum computer. Its time costs money: see docs/ibm.md. Credentials never go in a config.
+_target_: qtorch.backends.IBMBackend
+name: null  # The least busy device, or one such as ibm_fez.
+fake: false
+shots: 1024
+seed: ${seed}
+layout: null  # The device's qubit for each wire. Without it, the transpiler chooses.
+optimization_level: 2  # 0 to 3.
+resilience_level: 0  # 1 mitigates readout errors, and 2 also extrapolates to zero noise.
+mode: job  # Or batch. A session needs a paid plan, and bills the time between jobs too.
+session_seconds: 600
+budget: 500000  # The most executions (circuits times shots) that one command may submit.
+reuse_jobs: true  # A rerun collects the jobs that it has already paid for.

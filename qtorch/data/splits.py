@@ -46,13 +46,21 @@ def without_test_rows(pool: Examples, test: Examples) -> Examples:
         return pool
     own, others = (pd.DataFrame(np.asarray(each.inputs).reshape(len(each), -1)) for each in (pool, test))
     fingerprints, tested = (pd.util.hash_pandas_object(each, index=False) for each in (own, others))
-    shared = fingerprints.isin(tested).to_numpy()
+    shared = fingerprints.isin(tested).to_numpy(copy=True)
+    shared[shared] = ~_is_placeholder(own[shared], fingerprints[shared], len(own))
     if not shared.any() or _repeats_by_chance(own[~fingerprints.duplicated()], len(own)):
         return pool
     if shared.all():
         raise ValueError("Every row is also in the test set, which leaves none to train on.")
     log.warning("%d rows are copies of test rows, so they are left out of training.", shared.sum())
     return pool.take(np.flatnonzero(~shared))
+
+
+def _is_placeholder(rows: pd.DataFrame, fingerprints: pd.Series, total: int) -> np.ndarray:
+    """Rows that events share for a reason, such as the zeros of an empty jet. Models must see them."""
+    values = 1 + (np.diff(np.sort(rows.to_numpy()), axis=1) != 0).sum(axis=1)
+    is_common = fingerprints.map(fingerprints.value_counts()).to_numpy() > max(10, total / 100)
+    return is_common | (values < min(3, rows.shape[1]))
 
 
 def _repeats_by_chance(distinct: pd.DataFrame, rows: int) -> bool:

@@ -104,14 +104,14 @@ class VQC(nn.Module):
         wires, uploads = range(self.wires), layers if self.reupload else 1
         measured = ansatz.readout(wires)
 
-        def circuit(inputs: Tensor, weights: Tensor, rotations: Tensor | None = None) -> Any:
+        def circuit(inputs: Tensor, weights: Tensor, **final: Tensor) -> Any:
             width = inputs.shape[-1] // uploads
             for layer in range(layers):
                 if layer < uploads:
                     embedding(inputs[..., layer * width : (layer + 1) * width], wires)
                 ansatz.apply_layer(weights[layer], wires, layer)
-            if rotations is not None:
-                qml.AngleEmbedding(rotations, measured, rotation="Y")
+            if final:
+                qml.AngleEmbedding(final["rotations"], measured, rotation="Y")
             return readout.measure(measured, classes)
 
         shapes: dict[str, tuple[int, ...]] = {"weights": (layers, ansatz.weight_count(wires))}

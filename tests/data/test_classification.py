@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from qtorch.data import DigitsData, TableData
+from qtorch.data import ClassificationData, DigitsData, Examples, TableData
 
 
 def prepared(kind=DigitsData, **settings):
@@ -83,6 +83,15 @@ def test_copies_within_a_file_do_not_leak_unless_they_are_chance(frame, tmp_path
     assert set(data.training.identifiers.name).isdisjoint(data.test.identifiers.name) != coarse
 
 
+@pytest.mark.parametrize(("values", "count"), [([0, 0], 10), ([-999, -1], 60)])
+def test_placeholder_rows_stay_in_training(frame, tmp_path, values, count):
+    frame.loc[: count - 1, ["pt", "eta"]] = values
+    frame.to_csv(tmp_path / "all.csv", index=False)
+    data = prepared(TableData, label="kind", path=tmp_path / "all.csv")
+    assert min(rows(data.test)) < count
+    assert len(data.training) + len(data.validation) + len(data.test) == len(frame)
+
+
 def test_an_unusable_test_file_says_why(frame, tmp_path):
     frame.to_csv(tmp_path / "all.csv")
     for test, cause in (
@@ -94,3 +103,15 @@ def test_an_unusable_test_file_says_why(frame, tmp_path):
         test.to_csv(tmp_path / "test.csv")
         with pytest.raises(ValueError, match=cause):
             prepared(TableData, label="kind", path=tmp_path / "all.csv", test_path=tmp_path / "test.csv")
+
+
+def test_a_subclass_needs_only_to_read(tmp_path):
+    class NpzData(ClassificationData):
+        def read(self, path):
+            with np.load(path) as file:
+                return Examples(file["x"].astype(np.float32), file.get("y"))
+
+    np.savez(tmp_path / "events.npz", x=np.arange(600).reshape(100, 2, 3), y=np.arange(100) % 4)
+    data = prepared(NpzData, path=tmp_path / "events.npz")
+    assert data.input_sizes == {"input_shape": [2, 3], "classes": 4}
+    np.testing.assert_array_equal(data.test.inputs[:, 0, 0], 6 * np.array(rows(data.test)))

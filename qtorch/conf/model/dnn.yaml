@@ -4,7 +4,7 @@ defaults:
   - override /data: jets
   - override /trainer: classifier
 
-tuned: {lr: 0.01, steps: 1000}
+tuned: {lr: 0.01, steps: 2500}
 
 model:
   _target_: qtorch.models.Classifier

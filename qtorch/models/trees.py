@@ -10,6 +10,7 @@ from qtorch.data import ClassificationData
 from qtorch.data.classification import EVALUATION_ROWS
 
 _DEPTHS = (1, 2, 4, 8)
+_MAX_TREES = 500
 _TRAINING_ROWS = 100_000
 
 
@@ -27,10 +28,10 @@ def boosted_tree_scores(data: ClassificationData) -> Tensor:
         )
     )
 
-    def grow(depth: int) -> HistGradientBoostingClassifier:
+    def grow(depth: int, count: int = _MAX_TREES) -> HistGradientBoostingClassifier:
         trees = HistGradientBoostingClassifier(
             max_depth=depth,
-            max_iter=500,
+            max_iter=count,
             min_samples_leaf=min(20, max(1, len(labels) // 10)),
             early_stopping=True,
             n_iter_no_change=20,
@@ -41,7 +42,9 @@ def boosted_tree_scores(data: ClassificationData) -> Tensor:
 
     # On data of this size, OpenMP's waiting threads cost more than they give.
     with threadpool_limits(1, "openmp"):
-        best = max(map(grow, _DEPTHS), key=lambda trees: trees.validation_score_[-1])
+        best = max(map(grow, _DEPTHS), key=lambda trees: trees.validation_score_.max())
+        # Early stopping keeps the trees that came after the best.
+        best = grow(best.max_depth, max(1, int(best.validation_score_.argmax())))
         scores = [
             best.predict_proba(rows.numpy())[:, 1] for rows in data.test.input_batches(16 * EVALUATION_ROWS)
         ]

@@ -10,6 +10,7 @@ from qtorch.data import ClassificationData
 from qtorch.data.classification import EVALUATION_ROWS
 
 _DEPTHS = (1, 2, 4, 8)
+_MAX_TREES = 500
 _TRAINING_ROWS = 100_000
 
 
@@ -27,20 +28,23 @@ def boosted_tree_scores(data: ClassificationData) -> Tensor:
         )
     )
 
-    def grow(depth: int) -> HistGradientBoostingClassifier:
+    def grow(depth: int, count: int = _MAX_TREES) -> HistGradientBoostingClassifier:
         trees = HistGradientBoostingClassifier(
             max_depth=depth,
-            max_iter=500,
+            max_iter=count,
             min_samples_leaf=min(20, max(1, len(labels) // 10)),
             early_stopping=True,
             n_iter_no_change=20,
             random_state=0,
         )
-        return trees.fit(inputs, labels, weights, **held_out)
+        # Binning is many times slower with weights, even if they are all 1.
+        return trees.fit(inputs, labels, None if data.training.weights is None else weights, **held_out)
 
     # On data of this size, OpenMP's waiting threads cost more than they give.
     with threadpool_limits(1, "openmp"):
-        best = max(map(grow, _DEPTHS), key=lambda trees: trees.validation_score_[-1])
+        best = max(map(grow, _DEPTHS), key=lambda trees: trees.validation_score_.max())
+        # Early stopping keeps the trees that came after the best.
+        best = grow(best.max_depth, max(1, int(best.validation_score_.argmax())))
         scores = [
             best.predict_proba(rows.numpy())[:, 1] for rows in data.test.input_batches(16 * EVALUATION_ROWS)
         ]

@@ -1,6 +1,7 @@
 """The hardware path against a stand-in for IBM's service, which decodes and simulates real job payloads."""
 
 import copy
+import json
 import traceback
 from types import SimpleNamespace
 
@@ -92,7 +93,7 @@ class StandIn:
 
     def _run(self, inputs, options, **_):
         converter = QUANTUM_PROGRAM_PARAMS_CONVERTERS[inputs["schema_version"]]
-        program, decoded = converter.decoder(converter.model.model_validate(inputs))
+        program, decoded = converter.decoder(converter.model.model_validate_json(json.dumps(inputs)))
         for item in program.items:
             if hasattr(item, "samplex"):
                 item.samplex.finalize()

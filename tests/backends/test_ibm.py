@@ -8,6 +8,7 @@ from functools import reduce
 
 import numpy as np
 import pytest
+from hydra.utils import instantiate
 from qiskit.quantum_info import Operator
 from qiskit.transpiler import StagedPassManager
 from qiskit_aer.noise import NoiseModel
@@ -15,7 +16,7 @@ from scipy.linalg import expm
 
 from qtorch.backends import IBMBackend, calibrated_noise
 from qtorch.backends.device import Batch
-from qtorch.backends.ibm import BudgetError, errors, fake, names_hardware
+from qtorch.backends.ibm import BudgetError, errors, fake
 from qtorch.backends.ibm.translation import Translation
 from qtorch.circuit.program import Angle, Channel, Marginal, Operand, Program, Reflection, Rotation, Term
 
@@ -215,9 +216,10 @@ def test_missing_qiskit_gives_the_install_command(monkeypatch):
         IBMBackend(fake=True)
 
 
-def test_configs_that_would_spend_money_are_recognised(configure):
-    assert names_hardware({"model": [configure("backend=ibm").backend]})
-    assert not names_hardware(configure("backend=ibm_fake").backend)
+def test_the_configs_give_the_constructors_defaults(configure):
+    for name, is_fake in (("ibm", False), ("ibm_fake", True)):
+        built = instantiate(configure(f"backend={name}", "seed=3").backend)
+        assert built.options == IBMBackend(fake=is_fake, seed=3).options
 
 
 def test_calibrated_noise_follows_the_layout():

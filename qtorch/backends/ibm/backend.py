@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -92,7 +92,6 @@ class IBMBackend:
         """Estimate each batch's ``(rows, program.columns)`` outputs, in as few jobs as possible."""
         from qtorch.backends.ibm.primitives import add_outputs
 
-        _quiet_qiskit()
         outputs = [np.zeros((len(batch.angles), batch.program.columns)) for batch in batches]
         if jobs := plan_jobs(batches, outputs, self.options):
             results = self._simulate(jobs) if self.options.fake else self._run_on_hardware(jobs)
@@ -177,19 +176,3 @@ class IBMBackend:
             f"That makes {self.spent + cost:,}"
             + (" so far." if budget is None else f" of the budget of {budget:,}."),
         )
-
-
-def _quiet_qiskit() -> None:
-    """Qiskit logs every transpiler pass and every job at the level of our own progress lines."""
-    for name in ("qiskit", "qiskit_ibm_runtime"):
-        if (logger := logging.getLogger(name)).level == logging.NOTSET:
-            logger.setLevel(logging.WARNING)
-
-
-def names_hardware(config: Any) -> bool:
-    """Whether any part of a config of plain dicts and lists would build a backend that spends money."""
-    if isinstance(config, Mapping):
-        if str(config.get("_target_")).endswith(".IBMBackend") and config.get("fake") is not True:
-            return True
-        config = list(config.values())
-    return isinstance(config, list | tuple) and any(map(names_hardware, config))

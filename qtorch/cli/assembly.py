@@ -32,7 +32,7 @@ def find_task(settings: Settings) -> Task:
 
 def build_model(settings: Settings, **arguments: Any) -> Any:
     """The config's model. Every `backend` key in it receives the config's `backend` group."""
-    model = _with_backend(settings["model"], settings["backend"])
+    model = with_backend(settings["model"], settings["backend"])
     return instantiate(model, **arguments, _convert_="all")
 
 
@@ -51,9 +51,10 @@ def override_backend(settings: Settings, overrides: Sequence[str]) -> Settings:
     return settings | {"backend": cast(Settings, backend)}
 
 
-def _with_backend(node: Any, backend: Any) -> Any:
+def with_backend(node: Any, backend: Any) -> Any:
+    """A config with every `backend` key set to `backend`."""
     if isinstance(node, dict):
         return {
-            key: backend if key == "backend" else _with_backend(each, backend) for key, each in node.items()
+            key: backend if key == "backend" else with_backend(each, backend) for key, each in node.items()
         }
-    return [_with_backend(each, backend) for each in node] if isinstance(node, list) else node
+    return [with_backend(each, backend) for each in node] if isinstance(node, list) else node

@@ -14,7 +14,7 @@ import qtorch.data
 import qtorch.models
 import qtorch.nn
 from qtorch.backends.qnode import EXACT_SIMULATORS
-from qtorch.cli.assembly import build_model, override_backend
+from qtorch.cli.assembly import build_model, override_backend, with_backend
 from qtorch.cli.run_folder import CHECKPOINT, atomic_write
 
 FORMAT_VERSION = 1
@@ -56,7 +56,14 @@ def load_run(run: str | Path, trust: bool = False, overrides: Sequence[str] = ()
             f"{path} would run {foreign}, which is not part of qtorch. "
             "If you trust its author, add --trust (trust=True in Python)."
         )
-    if not trust and not any(each.startswith("backend=") for each in overrides) and _is_remote(used):
+    # The model's own `backend` keys are replaced in any case, and the saved group if the user names another.
+    chosen = any(each.startswith("backend=") for each in overrides)
+    saved: list[Any] = [
+        with_backend(settings["model"], "native"),
+        settings["data"],
+        {} if chosen else settings["backend"],
+    ]
+    if not trust and _is_remote(saved):
         raise ValueError(
             f"{path} names a backend that may cost money. Choose one yourself, such as backend=native."
         )
@@ -91,12 +98,14 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _is_remote(node: Any) -> bool:
-    """Whether a config would send circuits to anything but a simulator on this machine."""
+    """Whether a config would contact anything but a simulator on this machine."""
     if isinstance(node, dict):
         target = str(node.get("_target_")).rpartition(".")[2]
         if target == "IBMBackend" and node.get("fake") is not True:
             return True
-        names = [node.get("backend"), node.get("name") if target == "PennyLaneBackend" else None]
+        if target == "calibrated_noise" and not str(node.get("name")).startswith("fake_"):
+            return True
+        names = [node.get("backend"), str(node.get("name")) if target == "PennyLaneBackend" else None]
         if any(isinstance(name, str) and name not in ("native", *EXACT_SIMULATORS) for name in names):
             return True
         node = list(node.values())

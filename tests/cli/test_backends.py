@@ -90,6 +90,14 @@ def test_a_saved_backend_that_may_cost_money_must_be_asked_for(table_run, saved)
     assert load_run(table_run, overrides=["backend=native"])[0].training is False
 
 
+def test_choosing_a_backend_does_not_excuse_one_inside_the_model(table_run):
+    checkpoint = torch.load(table_run / "model.ckpt", weights_only=True)
+    checkpoint["config"]["model"]["network"]["_args_"] = [{"_target_": "qtorch.backends.IBMBackend"}]
+    torch.save(checkpoint, table_run / "model.ckpt")
+    with pytest.raises(ValueError, match="may cost money"):
+        load_run(table_run, overrides=["backend=native"])
+
+
 @pytest.mark.parametrize(("steps", "message"), [(1002, "about 1:06:40"), (5, "")])
 def test_a_slow_run_says_how_long_it_will_take(steps, message, monkeypatch, caplog):
     monkeypatch.setattr(callbacks, "time", SimpleNamespace(perf_counter=iter([100, 104, 108]).__next__))

@@ -1,6 +1,7 @@
 """Decide how a QNode runs on a backend: compiled if it can be, and otherwise through PennyLane."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from qtorch.backends.pennylane import PennyLaneBackend
 from qtorch.backends.qnode import EXACT_SIMULATORS, QNodeCircuit
 from qtorch.backends.shift import ShiftRunner
 from qtorch.circuit.guards import Guard
+from qtorch.circuit.inspection import is_library
 from qtorch.circuit.symbols import UntraceableError
 from qtorch.circuit.trace import trace
 
@@ -30,6 +32,8 @@ def circuit_for(
 ) -> Circuit:
     """A circuit for tensors shaped like these, which computes in ``dtype``."""
     chosen = backend or NativeBackend()
+    if isinstance(chosen, NativeBackend) and chosen.noise and qnode.shots and not chosen.shots:
+        chosen = backend = replace(chosen, shots=qnode.shots.total_shots)
     try:
         if reason := _special_request(qnode, backend) or guard.problem:
             raise UntraceableError(reason)
@@ -42,6 +46,12 @@ def circuit_for(
             return CompiledCircuit(traced, chosen.runner(traced.program, dtype, inputs.device), dtype)
         return CompiledCircuit(traced, ShiftRunner(traced.program, chosen, dtype), dtype)
     except UntraceableError as error:
+        if _is_transformed(qnode.device) and (
+            isinstance(chosen, PennyLaneBackend) or getattr(chosen, "shots", None)
+        ):
+            raise ValueError(
+                "This backend would lose the transform on the device. Apply it to the QNode instead."
+            ) from None
         if isinstance(chosen, NativeBackend) and chosen.shots and not chosen.noise:
             chosen = PennyLaneBackend(qnode.device.name, chosen.shots, chosen.seed)
         if isinstance(chosen, PennyLaneBackend):
@@ -53,14 +63,23 @@ def circuit_for(
         return QNodeCircuit(qnode, input_name, tuple(weights), str(error), guard.generators)
 
 
+def _is_transformed(device: Any) -> bool:
+    """``qml.add_noise`` and other transforms wrap a device, and a user may subclass one; both keep its name."""
+    return hasattr(device, "_original_device") or (
+        device.name in EXACT_SIMULATORS and not is_library(type(device))
+    )
+
+
 def _special_request(qnode: Any, backend: Backend | None) -> str | None:
     """What a QNode asks for beyond an exact simulation of its function, unless the backend overrules it."""
     if qnode.shots and not getattr(backend, "shots", None):
         return "its QNode asks for shots"
     if qnode.compile_pipeline:
         return "its QNode has a transform"
+    if _is_transformed(qnode.device):
+        return "its device has a transform"
     if backend is None and qnode.device.name not in EXACT_SIMULATORS:
         return f"its QNode is on the device {qnode.device.name}"
-    if backend is None and getattr(qnode.device, "readout_err", None):
+    if getattr(qnode.device, "readout_err", None):
         return "its device has a readout error"
     return None

@@ -1,7 +1,8 @@
 """qtorch's own engine: exact, with shots, or with noise."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,9 @@ SAMPLED_AT_ONCE = 1 << 22
 """Rows times outcomes whose probabilities are held in memory together."""
 
 
+@dataclass(frozen=True, eq=False)
 class NativeBackend:
-    """The compiled simulator.
+    """The compiled simulator. To change a setting, give the layer a new backend.
 
     Args:
         shots: Readings for each row and measurement basis; gradients then come from parameter shift.
@@ -34,18 +36,20 @@ class NativeBackend:
         strategy: Overrides the engine's cost estimate, for tests and measurements.
     """
 
-    def __init__(
-        self,
-        shots: int | None = None,
-        noise: NoiseModel | Mapping[str, Any] | None = None,
-        seed: int | None = None,
-        strategy: Strategy | None = None,
-    ) -> None:
-        require_shots(shots)
-        self.shots, self.seed, self.strategy = shots, seed, strategy
-        self.noise = NoiseModel(**noise) if isinstance(noise, Mapping) else noise
-        self._generator: np.random.Generator | None = None
-        self._runners: dict[Program, Runner] = {}
+    shots: int | None = None
+    noise: Any = None
+    seed: int | None = None
+    strategy: Strategy | None = None
+    _runners: dict[Program, Runner] = field(default_factory=dict, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        require_shots(self.shots)
+        if isinstance(self.noise, Mapping):
+            object.__setattr__(self, "noise", NoiseModel(**self.noise))
+
+    @cached_property
+    def _generator(self) -> np.random.Generator:
+        return random_generator(self.seed)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_runners": {}}
@@ -63,7 +67,6 @@ class NativeBackend:
 
     def run(self, batches: Sequence[Batch]) -> list[np.ndarray]:
         """As in `Device`: draw counts from exact probabilities."""
-        generator = self._generator = self._generator or random_generator(self.seed)
         outputs = [np.zeros((len(angles), program.columns)) for program, angles in batches]
         for (program, angles), output in zip(batches, outputs, strict=True):
             for setting in settings(program):
@@ -71,7 +74,9 @@ class NativeBackend:
                 bits = (np.arange(outcomes)[None, :, None] >> np.arange(wires)[::-1] & 1).astype(bool)
                 for start in range(0, len(angles), step := max(1, SAMPLED_AT_ONCE // outcomes)):
                     chances = self._probabilities(setting.program, angles[start : start + step])
-                    counts = generator.multinomial(self.shots or 1, chances / chances.sum(1, keepdims=True))
+                    counts = self._generator.multinomial(
+                        self.shots or 1, chances / chances.sum(1, keepdims=True)
+                    )
                     setting.add_estimates(
                         output[start : start + step], bits, counts / counts.sum(1, keepdims=True)
                     )
@@ -79,7 +84,8 @@ class NativeBackend:
 
     def _probabilities(self, program: Program, angles: np.ndarray) -> np.ndarray:
         if program not in self._runners:
-            self._runners = self._runners if len(self._runners) < 256 else {}
+            if len(self._runners) >= 256:
+                self._runners.clear()
             self._runners[program] = self._exact(program, torch.float64, torch.device("cpu"))
         return self._runners[program](
             [torch.from_numpy(angles)], len(angles), (len(angles), program.columns)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from numbers import Real
 
 import numpy as np
 import pennylane as qml
@@ -10,7 +11,7 @@ import pennylane as qml
 from qtorch.circuit.program import Channel, Gate, Program, axes
 
 Rate = float | Sequence[float]
-"""A probability for every wire, or one for each wire in the circuit's order."""
+"""A probability for every wire, or one for each wire in the order of the QNode's device."""
 
 
 @dataclass(frozen=True)
@@ -35,13 +36,21 @@ class NoiseModel:
     def __post_init__(self) -> None:
         for field in fields(self):
             value, limit = getattr(self, field.name), math.inf if field.name == "two_wire_duration" else 1
-            if value is not None and not all(0 <= rate <= limit for rate in np.ravel(value)):
+            if value is not None and not all(
+                isinstance(r, Real) and 0 <= float(r) <= limit for r in np.ravel(value)
+            ):
                 raise ValueError(
                     f"The noise setting {field.name} must lie between 0 and {limit}, not {value}."
                 )
 
     def apply(self, program: Program) -> Program:
         """The program with this noise as channels."""
+        for name, rate in vars(self).items():
+            if np.ndim(rate) and len(rate) != program.wires:
+                raise ValueError(
+                    f"The noise setting {name} has {len(rate)} rates for {program.wires} wires. "
+                    "Give one for each wire of the QNode's device, in its order."
+                )
         gates: list[Gate] = []
         unfinished: dict[int, None] = {}
 
@@ -75,10 +84,8 @@ class NoiseModel:
         return replace(program, gates=tuple(gates))
 
     def _rate(self, name: str, wire: int) -> float:
-        rates = np.ravel(rate := getattr(self, name))
-        if np.ndim(rate) and wire >= len(rates):
-            raise ValueError(f"The noise setting {name} covers {len(rates)} wires, and the circuit has more.")
-        return float(rates[wire] if np.ndim(rate) else rate)
+        rate = getattr(self, name)
+        return float(rate[wire] if np.ndim(rate) else rate)
 
     def _after_gate(self, wire: int, depolarizing: str, duration: float) -> list[Channel]:
         """The wire's errors as one channel, if it has any."""

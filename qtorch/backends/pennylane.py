@@ -1,7 +1,8 @@
 """Run compiled circuits on an installed PennyLane device, with the best gradient that it offers."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ MAX_ADJOINT_MARGINAL_WIRES = 4
 """The adjoint method gives only expectations, and the probabilities of n wires take ``2 ** n`` of them."""
 
 
+@dataclass(frozen=True, eq=False)
 class PennyLaneBackend:
     """An installed PennyLane device.
 
@@ -39,18 +41,19 @@ class PennyLaneBackend:
         options: Further arguments of ``qml.device``.
     """
 
-    def __init__(
-        self,
-        name: str,
-        shots: int | None = None,
-        seed: int | None = None,
-        options: Mapping[str, Any] | None = None,
-    ) -> None:
-        require_shots(shots)
-        self.name, self.shots, self.seed, self.options = name, shots, seed, dict(options or {})
-        self._generator: np.random.Generator | None = None
-        self._devices: dict[int, Any] = {}
+    name: str
+    shots: int | None = None
+    seed: int | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    _devices: dict[int, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        require_shots(self.shots)
         self._device(1)
+
+    @cached_property
+    def _generator(self) -> np.random.Generator:
+        return random_generator(self.seed)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_devices": {}}
@@ -104,7 +107,6 @@ class PennyLaneBackend:
     def _new_device(self, wires: Any) -> Any:
         options = dict(self.options)
         if self.shots and self.name in _SEEDED:
-            self._generator = self._generator or random_generator(self.seed)
             options["seed"] = int(self._generator.integers(1 << 31))
         try:
             return qml.device(self.name, wires=wires, **options)
@@ -136,6 +138,10 @@ class _DeviceGradient:
     def __call__(self, operands: Sequence[Tensor], rows: int, shape: tuple[int, ...]) -> Tensor:
         if not all(each.isfinite().all() for each in operands):
             raise ValueError("The circuit was given NaN or infinity, in its inputs or its weights.")
+        operands = [each.view_as(each) for each in operands]  # Views, so that the hooks end with this call.
+        for each in operands:
+            if each.requires_grad:
+                each.register_hook(self._require_finite)
         operands = [*operands, *preparation_angles(self._prepared, operands)]
         first, *others = (self._execute(part, operands, rows, self._method) for part in self._parts)
         return sum(others, first).to(self._dtype).reshape(shape)
@@ -144,3 +150,9 @@ class _DeviceGradient:
         return [
             f"{len(self._parts)} circuit(s) on PennyLane's {self._name}, with its {self._method} gradient"
         ]
+
+    def _require_finite(self, gradient: Tensor | None) -> None:
+        if gradient is not None and not gradient.isfinite().all():
+            raise ValueError(
+                f"{self._name} gave NaN gradients, as it can at a probability of 0. Use backend=native."
+            )

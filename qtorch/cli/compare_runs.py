@@ -87,6 +87,8 @@ def _facts(path: Path) -> dict[str, Any]:
     facts = _mapping(path, json.loads)
     if wrong := [name for name, kind in _FIELDS.items() if not isinstance(facts.get(name), kind)]:
         raise ValueError(f"it lacks a valid {', '.join(wrong)}.")
+    if facts.get("backend") not in (None, "native"):
+        facts["model"] += f" ({facts['backend']})"
     return {name: facts[name] for name in _FIELDS}
 
 

@@ -16,10 +16,12 @@ from qtorch.cli import run_folder
 from qtorch.cli.assembly import Settings, build_model, find_task
 from qtorch.cli.checkpoint import save_checkpoint
 from qtorch.models.minimised import needs_fixed_objective
+from qtorch.nn import QuantumLayer
 from qtorch.report.page import render_page
 
 log = logging.getLogger(__name__)
 
+_PLAIN_BACKEND = {"_target_": "qtorch.backends.NativeBackend", "shots": None, "noise": None, "seed": None}
 _STEPS_PER_VALIDATION = 25
 _FULL_BATCH_WORTH = 25  # One step on the whole training set does the work of many on small batches.
 
@@ -44,6 +46,9 @@ def train(config: DictConfig, folder: Path, choices: Mapping[str, str] | None = 
         run_folder.write_text(folder / run_folder.CONFIG, OmegaConf.to_yaml(settings))
 
         model = build_model(settings, optimizer=partial(instantiate, settings["optimizer"], _convert_="all"))
+        is_plain = settings["backend"] | {"seed": None} == _PLAIN_BACKEND
+        if not is_plain and not any(isinstance(each, QuantumLayer) for each in model.modules()):
+            log.warning("This model has no circuit, so the backend has no effect.")
         with _experiment_logger(settings, folder) as logger:
             training = task.fit(model, data, settings["trainer"], logger)
             save_checkpoint(folder / run_folder.CHECKPOINT, model, data, settings)
@@ -57,6 +62,7 @@ def train(config: DictConfig, folder: Path, choices: Mapping[str, str] | None = 
         facts = {
             "model": names["model"],
             "data": names["data"],
+            "backend": names.get("backend"),
             "data_description": "\n".join(data.describe()),
             "generated": data.generated,
             "parameters": parameters,

@@ -12,6 +12,7 @@ log = logging.getLogger(__name__)
 
 _DISTINCT_SHARE = 0.95
 _COARSE_VALUES = 100
+_MAX_DECIMALS = 7
 
 
 def split_off(examples: Examples, count: int, seed: int) -> tuple[Examples, Examples]:
@@ -45,6 +46,7 @@ def without_test_rows(pool: Examples, test: Examples) -> Examples:
     if not (pool.fits_in_memory and test.fits_in_memory):
         return pool
     own, others = (pd.DataFrame(np.asarray(each.inputs).reshape(len(each), -1)) for each in (pool, test))
+    own, others = _at_common_precision(own, others)
     fingerprints, tested = (pd.util.hash_pandas_object(each, index=False) for each in (own, others))
     shared = fingerprints.isin(tested).to_numpy(copy=True)
     shared[shared] = ~_is_placeholder(own[shared], fingerprints[shared], len(own))
@@ -54,6 +56,25 @@ def without_test_rows(pool: Examples, test: Examples) -> Examples:
         raise ValueError("Every row is also in the test set, which leaves none to train on.")
     log.warning("%d rows are copies of test rows, so they are left out of training.", shared.sum())
     return pool.take(np.flatnonzero(~shared))
+
+
+def _at_common_precision(first: pd.DataFrame, second: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Each column rounded as coarsely as either table has it: a copy is often saved with fewer decimals."""
+
+    def decimals(table: pd.DataFrame) -> np.ndarray:
+        sample = table[:1000].to_numpy()
+        rounded = (sample.astype(float).round(count).astype(sample.dtype) for count in range(_MAX_DECIMALS))
+        return np.argmax(
+            [*((each == sample).all(0) for each in rounded), np.ones(table.shape[1], bool)], axis=0
+        )
+
+    fewest, most = np.sort([decimals(first), decimals(second)], axis=0)
+    # Whole numbers in a short table may be chance, and say nothing of its precision.
+    coarser = {column: int(count) for column, count in enumerate(fewest) if 0 < count < most[column]}
+    if not coarser:
+        return first, second
+    # Adding zero turns -0.0 into 0.0, which hashes differently.
+    return first.astype(float).round(coarser) + 0.0, second.astype(float).round(coarser) + 0.0
 
 
 def _is_placeholder(rows: pd.DataFrame, fingerprints: pd.Series, total: int) -> np.ndarray:

@@ -41,17 +41,23 @@ class DivergenceGuard(Callback):
 
     def __init__(self) -> None:
         self.first_loss: float | None = None
+        self.last_loss = math.inf
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any) -> None:
-        loss = float(outputs["loss"])
+        loss = self.last_loss = float(outputs["loss"])
         if self.first_loss is None:
             self.first_loss = loss
         if not math.isfinite(loss):
             self._fail(trainer, loss)
 
     def check_final(self, trainer: Trainer, loss: float) -> None:
-        """Judge the trained model's loss. Bounded circuits can diverge without ever reaching NaN."""
-        if self.first_loss is not None and not loss <= self.MAX_GROWTH * self.first_loss:
+        """Judge the trained model's validation loss. Bounded circuits can diverge without reaching NaN.
+
+        If only the validation loss has grown, the model has overfitted, which is no failure.
+        """
+        if self.first_loss is None:
+            return
+        if not math.isfinite(loss) or min(loss, self.last_loss) > self.MAX_GROWTH * self.first_loss:
             self._fail(trainer, loss)
 
     def _fail(self, trainer: Trainer, loss: float) -> None:

@@ -12,6 +12,7 @@ from sklearn.svm import SVC
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from qtorch.backends import gives_state, named
 from qtorch.checks import require_listable, require_positive
 from qtorch.nn.embedding import Embedding, EntanglingEmbedding
 from qtorch.nn.layer import QuantumLayer
@@ -21,6 +22,7 @@ from qtorch.nn.vqc import choose_wires
 Batch = tuple[Tensor, Tensor, Tensor]
 """Inputs (batch, ...), class indices (batch,) and event weights (batch,)"""
 
+_MAX_OVERLAP_CIRCUITS = 4_000_000
 _KERNEL_ROWS = 1024  # Complex overlaps take four times the memory of the kernel, so they come in blocks.
 
 
@@ -33,8 +35,9 @@ def fidelity_kernel(first: Tensor, second: Tensor) -> Tensor:
 class QSVM(nn.Module):
     """Maps (batch, *input_shape) to logits (batch, classes), once `solve` has fitted it.
 
-    Each input is simulated once, so an N × M kernel costs N + M simulations. The backend must therefore
-    return state vectors. Of the `penalties` (the SVM's C), the best on validation data is used.
+    Each input is simulated once, so an N × M kernel costs N + M simulations. A backend with shots or noise
+    has no state vectors, and runs an overlap circuit for each pair instead.
+    Of the `penalties` (the SVM's C), the best on validation data is used.
     The kernel grows with the square of the training set, so a `Classifier` gives it at most `max_rows`.
     The other arguments are those of `VQC`.
     """
@@ -70,33 +73,61 @@ class QSVM(nn.Module):
             gates(inputs, register)
             return qml.state()
 
-        self.circuit = QuantumLayer(circuit, {}, backend=backend)
-        self.register_buffer("support", torch.empty(0))  # States, with real and imaginary parts last.
+        def overlap(inputs: Tensor) -> Any:
+            first, second = inputs.chunk(2, -1)
+            gates(first, register)
+            qml.adjoint(gates)(second, register)
+            return qml.probs(register)
+
+        self._by_states = gives_state(named(backend) if isinstance(backend, str) else backend)
+        self.circuit = QuantumLayer(circuit if self._by_states else overlap, {}, backend=backend)
+        self.register_buffer("support", torch.empty(0))  # Encoded inputs, which any backend can use.
+        self._support_points: Tensor | None = None
         self.coefficients, self.intercepts = (nn.Parameter(torch.empty(0), False) for _ in range(2))
         self.register_load_state_dict_pre_hook(_make_room)
 
-    def states(self, inputs: Tensor) -> Tensor:
-        """The state vectors (batch, 2ⁿ) of `inputs`."""
-        features = self.preprocess(inputs).flatten(1) * self.input_scale
-        return self.circuit(self.embedding.encode(features, self.wires))
+    def encode(self, inputs: Tensor) -> Tensor:
+        """The embedding's inputs (batch, width)."""
+        return self.embedding.encode(self.preprocess(inputs).flatten(1) * self.input_scale, self.wires)
+
+    def points(self, encoded: Tensor) -> Tensor:
+        """What `kernel` compares: state vectors (batch, 2ⁿ) if the backend has them, or else `encoded`."""
+        return self.circuit(encoded) if self._by_states else encoded
+
+    def kernel(self, first: Tensor, second: Tensor) -> Tensor:
+        """The fidelities (N, M) between two sets of `points`."""
+        if self._by_states:
+            return fidelity_kernel(first, second.to(first))
+        if (count := len(first) * len(second)) > _MAX_OVERLAP_CIRCUITS:
+            raise ValueError(
+                f"On this backend the kernel takes a circuit for each of {count:,} pairs, and the limit is "
+                f"{_MAX_OVERLAP_CIRCUITS:,}. Use fewer examples, such as data.train_size=200."
+            )
+        blocks = first.split(max(1, 2**24 // (len(second) << self.wires)))
+        pairs = (torch.cat(torch.broadcast_tensors(rows[:, None], second.to(first)), -1) for rows in blocks)
+        return torch.cat([self.circuit(each)[..., 0] for each in pairs])
 
     def forward(self, inputs: Tensor) -> Tensor:
         """(batch, *input_shape) to logits (batch, classes)."""
-        return self._logits(fidelity_kernel(self.states(inputs), torch.view_as_complex(self.support)))
+        if self._support_points is None:
+            self._support_points = self.points(self.support)
+        return self._logits(self.kernel(self.points(self.encode(inputs)), self._support_points))
 
     @torch.no_grad()
     def solve(self, training: Batch, validation: Batch) -> Tensor:
         """Fit the machine, calibrate its probabilities on `validation`, and return the logits there."""
-        states = self.states(training[0])
-        kernel = fidelity_kernel(states, states).cpu().double().numpy()
-        held_out = fidelity_kernel(self.states(validation[0]), states).cpu().double().numpy()
+        points = self.points(encoded := self.encode(training[0]))
+        kernel = self.kernel(points, points).cpu().double().numpy()
+        if not self._by_states:
+            kernel = (kernel + kernel.T) / 2  # Each pair was measured twice.
+        held_out = self.kernel(self.points(self.encode(validation[0])), points).cpu().double().numpy()
         solutions = (
             _calibrate(*_machines(kernel, training, self.classes, penalty), held_out, validation)
             for penalty in self.penalties
         )
         best = min(solutions, key=lambda solution: solution.loss)
         used = best.coefficients.any(axis=1)
-        self.support = torch.view_as_real(states[torch.from_numpy(used)]).clone()
+        self.support, self._support_points = encoded[torch.from_numpy(used)], points[torch.from_numpy(used)]
         self.coefficients.data = self.support.new_tensor(best.coefficients[used])
         self.intercepts.data = self.support.new_tensor(best.intercepts)
         return self._logits(self.support.new_tensor(held_out[:, used]))
@@ -140,6 +171,7 @@ def _calibrate(
 
 def _make_room(module: QSVM, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
     """The number of support vectors is known only from the saved state."""
+    module._support_points = None
     for name in ("support", "coefficients", "intercepts"):
         if prefix + name in state:
             getattr(module, name).data = module.support.new_empty(state[prefix + name].shape)

@@ -114,3 +114,31 @@ def test_the_density_matrix_itself_comes_from_pennylane():
 def test_bad_rates_are_refused():
     with pytest.raises(ValueError, match="readout must lie between 0 and 1"):
         NoiseModel(readout=2)
+
+
+@pytest.mark.parametrize("backend", [None, "native"])
+def test_noise_added_to_a_device_is_kept(backend):
+    def circuit(inputs):
+        qml.RY(inputs[0], 0)
+        return qml.expval(qml.Z(0))
+
+    qnode = qml.QNode(circuit, qml.noise.insert(qml.device("default.mixed", wires=1), qml.BitFlip, 0.2))
+    assert QuantumLayer(qnode, {}, backend=backend)(torch.zeros(1)).item() == pytest.approx(0.6)
+    with pytest.raises(ValueError, match="would lose"):
+        QuantumLayer(qnode, {}, backend="default.mixed")(torch.zeros(1))
+
+
+def test_a_list_of_rates_must_cover_the_wires_exactly():
+    def circuit(inputs):
+        qml.RY(inputs[0], 2)
+        return qml.expval(qml.Z(2))
+
+    backend = NativeBackend(noise={"readout": [0.1, 0.2, 0.3]})
+    with pytest.raises(ValueError, match="has 3 rates"):
+        QuantumLayer(circuit, {}, backend=backend)(torch.zeros(1))
+    qnode = qml.QNode(circuit, qml.device("default.qubit", wires=3))
+    assert QuantumLayer(qnode, {}, backend=backend)(torch.zeros(1)).item() == pytest.approx(0.4)
+    sampled = QuantumLayer(qml.set_shots(qnode, 1), {}, backend=backend)(torch.zeros(50, 1))
+    assert set(sampled.tolist()) == {-1, 1}
+    with pytest.raises(AttributeError):
+        backend.shots = 3

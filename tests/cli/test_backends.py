@@ -106,3 +106,14 @@ def test_a_slow_run_says_how_long_it_will_take(steps, message, monkeypatch, capl
         for step in (1, 2, 3):
             estimate.on_train_batch_end(SimpleNamespace(global_step=step, estimated_stepping_batches=steps))
     assert [message in each for each in caplog.messages] == [True] * bool(message)
+
+
+@pytest.mark.parametrize("backend", ["backend.shots=2000", "backend=noisy"])
+def test_the_svm_runs_without_state_vectors(configure, tmp_path, backend):
+    data = ["data=digits", "data.classes=[0,1]", "data.train_size=30", "data.validation_size=20"]
+    assert train(configure("model=qsvm", "model.wires=3", *data, backend), tmp_path)["test/auc"] > 0.95
+
+
+def test_overfitting_is_not_divergence(configure, tmp_path):
+    overrides = ["model=vqc_amplitude", "data=digits", "data.train_size=50", "optimizer=lbfgs"]
+    assert train(configure(*overrides), tmp_path)["test/accuracy"] > 0.5

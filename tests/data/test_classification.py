@@ -75,6 +75,13 @@ def test_a_test_file_is_the_whole_test_set_and_leaves_training(frame, tmp_path):
     assert sorted(rows(data.training) + rows(data.validation)) == list(range(50, 200))
 
 
+def test_a_test_file_with_fewer_decimals_also_leaves_training(frame, tmp_path):
+    frame.to_csv(tmp_path / "all.csv", index=False)
+    frame[:50].round(3).to_csv(tmp_path / "test.csv", index=False)
+    data = prepared(TableData, label="kind", path=tmp_path / "all.csv", test_path=tmp_path / "test.csv")
+    assert sorted(rows(data.training) + rows(data.validation)) == list(range(50, 200))
+
+
 @pytest.mark.parametrize("coarse", [False, True])
 def test_copies_within_a_file_do_not_leak_unless_they_are_chance(frame, tmp_path, coarse):
     table = frame.round({"pt": -1, "eta": 0}) if coarse else frame

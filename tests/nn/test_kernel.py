@@ -27,7 +27,7 @@ def test_the_kernel_is_that_of_the_overlap_circuit():
         return qml.probs()
 
     expected = torch.tensor([[overlap(first, second)[0] for second in inputs] for first in inputs]).float()
-    states = network.states(inputs)
+    states = network.points(network.encode(inputs))
     torch.testing.assert_close(fidelity_kernel(states, states), expected)
     assert "PennyLane" not in network.circuit.explain()
 
@@ -49,7 +49,7 @@ def test_the_log_odds_are_a_rising_line_in_scikit_learns_margin():
     network = QSVM([3], 2, penalties=[1.0], scaling="none")
     training, validation = blobs(60, 2), blobs(40, 2)
     logits = network.solve(training, validation)[:, 1]
-    known, new = network.states(training[0]), network.states(validation[0])
+    known, new = network.points(network.encode(training[0])), network.points(network.encode(validation[0]))
     machine = SVC(kernel="precomputed").fit(fidelity_kernel(known, known), training[1])
     margins = torch.tensor(machine.decision_function(fidelity_kernel(new, known)))
     assert torch.stack([logits, margins]).corrcoef()[0, 1] == pytest.approx(1)

@@ -56,6 +56,10 @@ class IBMBackend:
         reuse_jobs: bool = True,
     ) -> None:
         require_qiskit()
+        # Qiskit logs every transpiler pass and every job, which would bury the count of executions.
+        for library in ("qiskit", "qiskit_ibm_runtime", "qiskit_aer"):
+            if not (logger := logging.getLogger(library)).level:
+                logger.setLevel(logging.WARNING)
         self.options = Options(
             name=DEFAULT_FAKE if fake and name is None else name,
             fake=fake,
@@ -161,8 +165,8 @@ class IBMBackend:
         cost, budget = sum(executions(job, self.options) for job in jobs), self.options.budget
         if budget is not None and self.spent + cost > budget:
             raise BudgetError(
-                f"This pass needs {cost:,} executions, but {self.spent:,} of the budget of {budget:,} are "
-                "spent, so it was not submitted. Use fewer shots or rows, or raise backend.budget."
+                f"This pass needs {cost:,} executions, and {budget - self.spent:,} of the budget of "
+                f"{budget:,} are left, so it was not submitted. Use fewer shots or rows, or raise backend.budget."
             )
         return cost
 

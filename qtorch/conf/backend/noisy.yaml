@@ -8,4 +8,6 @@ noise:
   two_wire: 0.005
   amplitude_damping: 0.0
   phase_damping: 0.0
+  two_wire_duration: 1.0
   readout: 0.02
+  readout_one: null

@@ -4,20 +4,25 @@ usage: python benchmarks/scale.py [peak] [width] [memory] [start]
 """
 
 import os
-import resource
+import re
 import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
+from pathlib import Path
 
 import families
+import numba
 import pennylane as qml
 import torch
+from llvmlite import ir
 from timing import seconds, step_of
 
 from qtorch import QuantumLayer
+from qtorch.engine.kernels.primitive import primitive
+from qtorch.engine.kernels.simd import PACK_BYTES, PackType, lane_sum, vector_type
 
 
 def entangling(wires: int, layers: int) -> families.Circuit:
@@ -34,11 +39,43 @@ def training_step(circuit: families.Circuit, rows: int):
     return step_of(layer, torch.rand(rows, circuit.features), train=True)
 
 
+@primitive(lambda: PackType(32))
+def zero_pack(builder):
+    return vector_type(ir.FloatType())(None)
+
+
+@numba.njit(nogil=True)
+def multiply_and_add(number, repeats):
+    """Twelve independent chains of fused multiply-adds on whole registers, with no memory traffic."""
+    x = zero_pack() + number
+    a, b, c, d, e, f, g, h, i, j, k, m = (
+        x,
+        x + 1,
+        x + 2,
+        x + 3,
+        x + 4,
+        x + 5,
+        -x,
+        1 - x,
+        2 - x,
+        3 - x,
+        4 - x,
+        5 - x,
+    )
+    for _ in range(repeats):
+        a, b, c, d, e, f = a * x + x, b * x + x, c * x + x, d * x + x, e * x + x, f * x + x
+        g, h, i, j, k, m = g * x + x, h * x + x, i * x + x, j * x + x, k * x + x, m * x + x
+    return lane_sum(a * b * c * d * e * f * g * h * i * j * k * m)
+
+
 def peak() -> None:
-    """Compare with a large float32 matrix product, which libraries run at nearly the processor's peak."""
-    square = torch.rand(4096, 4096)
-    best = max(2 * 4096**3 / seconds(lambda each=each: each @ each) for each in (square, square.numpy()))
-    print(f"matrix product: {best / 1e9:.0f} GFLOP/s")
+    """Compare with every core doing nothing but multiply-adds."""
+    threads, repeats = torch.get_num_threads(), 50_000_000
+    multiply_and_add(0.5, 1)
+    with ThreadPoolExecutor(threads) as pool:
+        elapsed = seconds(lambda: list(pool.map(multiply_and_add, [0.5] * threads, [repeats] * threads)))
+    best = threads * repeats * 12 * 2 * (PACK_BYTES // 4) / elapsed
+    print(f"peak: {best / 1e9:.0f} GFLOP/s")
     for wires, rows in ((6, 4096), (10, 256), (16, 16), (22, 1)):
         # A pair of amplitudes takes 28 operations forward and 80 backward. The first layer is nearly free.
         operations = 108 * 2 ** (wires - 1) * wires * 11 * rows
@@ -55,13 +92,13 @@ def width() -> None:
 def _peak_memory(wires: int, layers: int, rows: int) -> str:
     start = time.perf_counter()
     training_step(entangling(wires, layers), rows)()
-    gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    gigabytes = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e9
     elapsed = time.perf_counter() - start
     return f"{wires} wires, {layers} layers, {rows} rows: {gigabytes:.2f} GB, {elapsed:.1f} s"
 
 
 def memory() -> None:
-    """The peak of a whole fresh process, libraries included."""
+    """The peak of a whole fresh process, libraries included. It needs Linux."""
     for case in ((20, 2, 1), (20, 100, 1), (12, 2, 65536), (28, 2, 1)):
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             print(pool.submit(_peak_memory, *case).result())

@@ -50,7 +50,7 @@ def circuit_for(
             isinstance(chosen, PennyLaneBackend) or getattr(chosen, "shots", None)
         ):
             raise ValueError(
-                "This backend would lose the transform on the device. Apply it to the QNode instead."
+                "This backend would lose the device's transform. Apply it to the QNode."
             ) from None
         if isinstance(chosen, NativeBackend) and chosen.shots and not chosen.noise:
             chosen = PennyLaneBackend(qnode.device.name, chosen.shots, chosen.seed)

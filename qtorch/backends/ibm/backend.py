@@ -166,7 +166,8 @@ class IBMBackend:
         if budget is not None and self.spent + cost > budget:
             raise BudgetError(
                 f"This pass needs {cost:,} executions, and {budget - self.spent:,} of the budget of "
-                f"{budget:,} are left, so it was not submitted. Use fewer shots or rows, or raise backend.budget."
+                f"{budget:,} are left, so it was not submitted. "
+                "Use fewer shots or rows, or raise backend.budget."
             )
         return cost
 

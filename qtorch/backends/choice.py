@@ -64,7 +64,7 @@ def circuit_for(
 
 
 def _is_transformed(device: Any) -> bool:
-    """``qml.add_noise`` and other transforms wrap a device, and a user may subclass one; both keep its name."""
+    """A transform such as ``qml.add_noise`` wraps a device, and a user may subclass it. Its name stays."""
     return hasattr(device, "_original_device") or (
         device.name in EXACT_SIMULATORS and not is_library(type(device))
     )

@@ -45,7 +45,7 @@ class MinimisedModule(LightningModule):
         """Arrange that every step sees the same loss function."""
         raise ValueError(
             f"This optimizer needs the whole training set in one batch, which {type(self).__name__} "
-            "cannot give it. Use adam, sgd, spsa or qng."
+            "cannot give it. Use adam, sgd or spsa."
         )
 
     def configure_optimizers(self) -> OptimizerLRScheduler:

@@ -4,6 +4,7 @@ import logging
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 from sklearn.model_selection import train_test_split
 
 from qtorch.data.examples import Examples
@@ -13,6 +14,7 @@ log = logging.getLogger(__name__)
 _DISTINCT_SHARE = 0.95
 _COARSE_VALUES = 100
 _MAX_DECIMALS = 7
+_MAX_SEARCHED_COLUMNS = 64
 
 
 def split_off(examples: Examples, count: int, seed: int) -> tuple[Examples, Examples]:
@@ -46,7 +48,7 @@ def without_test_rows(pool: Examples, test: Examples) -> Examples:
     if not (pool.fits_in_memory and test.fits_in_memory):
         return pool
     own, others = (pd.DataFrame(np.asarray(each.inputs).reshape(len(each), -1)) for each in (pool, test))
-    own, others = _at_common_precision(own, others)
+    own = _snapped(own, others)
     fingerprints, tested = (pd.util.hash_pandas_object(each, index=False) for each in (own, others))
     shared = fingerprints.isin(tested).to_numpy(copy=True)
     shared[shared] = ~_is_placeholder(own[shared], fingerprints[shared], len(own))
@@ -58,23 +60,27 @@ def without_test_rows(pool: Examples, test: Examples) -> Examples:
     return pool.take(np.flatnonzero(~shared))
 
 
-def _at_common_precision(first: pd.DataFrame, second: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Each column rounded as coarsely as either table has it: a copy is often saved with fewer decimals."""
+def _snapped(rows: pd.DataFrame, tested: pd.DataFrame) -> pd.DataFrame:
+    """`rows`, each replaced by any row of `tested` that differs only in having more or fewer decimals."""
 
     def decimals(table: pd.DataFrame) -> np.ndarray:
         sample = table[:1000].to_numpy()
         rounded = (sample.astype(float).round(count).astype(sample.dtype) for count in range(_MAX_DECIMALS))
-        return np.argmax(
-            [*((each == sample).all(0) for each in rounded), np.ones(table.shape[1], bool)], axis=0
-        )
+        exact = [*((each == sample).all(0) for each in rounded), np.ones(table.shape[1], bool)]
+        return np.argmax(exact, axis=0)
 
-    fewest, most = np.sort([decimals(first), decimals(second)], axis=0)
+    fewest, most = np.sort([decimals(rows), decimals(tested)], axis=0)
     # Whole numbers in a short table may be chance, and say nothing of its precision.
-    coarser = {column: int(count) for column, count in enumerate(fewest) if 0 < count < most[column]}
-    if not coarser:
-        return first, second
-    # Adding zero turns -0.0 into 0.0, which hashes differently.
-    return first.astype(float).round(coarser) + 0.0, second.astype(float).round(coarser) + 0.0
+    is_rounded = (fewest > 0) & (fewest < most)
+    if not is_rounded.any() or rows.shape[1] > _MAX_SEARCHED_COLUMNS:
+        return rows
+    # Half a unit in the last decimal, and the rounding to single precision that followed.
+    tolerance = is_rounded * 0.5 * 10.0**-fewest + 2.0**-22 * tested.abs().max().to_numpy(float) + 1e-30
+    search = KDTree(tested.to_numpy(float) / tolerance)
+    distance, nearest = search.query(rows.to_numpy(float) / tolerance, p=np.inf, distance_upper_bound=1.0)
+    snapped, found = rows.to_numpy(copy=True), np.isfinite(distance)
+    snapped[found] = tested.to_numpy()[nearest[found]]
+    return pd.DataFrame(snapped)
 
 
 def _is_placeholder(rows: pd.DataFrame, fingerprints: pd.Series, total: int) -> np.ndarray:

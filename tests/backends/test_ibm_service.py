@@ -166,7 +166,7 @@ def test_backends_and_their_copies_share_the_budget(service):
     copied = copy.deepcopy(first)
     first.run([Batch(PROGRAM, ANGLES)])
     run(budget=2 * COST, seed=1)
-    with pytest.raises(BudgetError, match="needs 6,144 executions, but 12,288"):
+    with pytest.raises(BudgetError, match="needs 6,144 executions, and 0 of the budget of 12,288"):
         copied.run([Batch(PROGRAM, ANGLES)])
     assert len(service.submitted) == 2
 

@@ -16,6 +16,8 @@ from qtorch.data.labels import TRUTH_VALUES, tidy_labels
 
 log = logging.getLogger(__name__)
 
+# Such as 1 234,5 or (1.5) or 1.5- or 5%. Taking these for text would drop a feature.
+_FORMATTED_NUMBER = "[-+(]?[0-9 \u00a0\u202f.,']*[0-9] ?[-)%]?"
 _MISSING = ("", "nan", "na", "n/a", "#n/a", "null", "none")
 
 
@@ -63,9 +65,10 @@ class Table:
         return self.frame[self._names[column_key(name)]]
 
     def is_numeric(self, name: str) -> bool:
-        """Whether most of the filled cells of the column are numbers or truth values."""
+        """Whether most of the filled cells of the column are truth values or numbers, readable or not."""
         filled = self[name][~_is_missing(self[name])].head(1000)
-        return bool(len(filled) and _as_numbers(filled).notna().mean() > 0.5)
+        meant = _as_numbers(filled).notna() | filled.astype(str).str.fullmatch(_FORMATTED_NUMBER)
+        return bool(len(filled) and meant.mean() > 0.5)
 
     def numbers(self, name: str) -> np.ndarray:
         """The column (rows,) in float64. Every value must be finite, also in float32."""

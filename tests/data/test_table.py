@@ -153,3 +153,10 @@ def test_negative_weights_count_only_in_the_test_set(frame, tmp_path, caplog):
     np.testing.assert_array_equal(data.test.weights, weights[data.test.identifiers.index])
     assert data.test.weights.min() == -1
     assert "negative" in caplog.text
+
+
+@pytest.mark.parametrize("spelling", ["({:.2f})", "{:.2f}-", "1 00{:.2f}", "{:.2f}%"])
+def test_a_column_of_formatted_numbers_is_refused_and_not_dropped(frame, tmp_path, spelling):
+    frame["eta"] = frame["eta"].abs().map(spelling.format)
+    with pytest.raises(ValueError, match=r"'eta'.*not a finite number"):
+        prepared(save(frame, tmp_path))

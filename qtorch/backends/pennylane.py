@@ -23,9 +23,10 @@ _PACKAGES = {
     "lightning.gpu": "pennylane-lightning-gpu",
     "lightning.kokkos": "pennylane-lightning-kokkos",
     "lightning.tensor": "pennylane-lightning-tensor",
-    "default.tensor": "quimb",
+    "default.tensor": "quimb pennylane",  # Naming both keeps PennyLane's pin of autoray.
 }
 _SEEDED = ("default.qubit", "default.mixed", "lightning.qubit", "lightning.gpu", "lightning.kokkos")
+_EXPECTATIONS_ONLY = ("default.tensor",)
 MAX_ADJOINT_MARGINAL_WIRES = 4
 """The adjoint method gives only expectations, and the probabilities of n wires take ``2 ** n`` of them."""
 
@@ -70,7 +71,9 @@ class PennyLaneBackend:
         for method in () if self.shots else ("backprop", "adjoint") if narrow else ("backprop",):
             if self._device(1).supports_derivatives(qml.devices.ExecutionConfig(gradient_method=method)):
                 return _DeviceGradient(program, self._execute, method, dtype, self.name)
-        return ShiftRunner(program, self, dtype)
+        return ShiftRunner(
+            _without_marginals(program) if self.name in _EXPECTATIONS_ONLY else program, self, dtype
+        )
 
     def adapt(self, qnode: Any) -> Any:
         """The QNode on this device, for a circuit that cannot be compiled."""
@@ -121,6 +124,12 @@ class PennyLaneBackend:
             ) from None
 
 
+def _without_marginals(program: Program) -> Program:
+    """The same outputs, with each probability as the expectation of a projector."""
+    outcomes = (term for marginal in program.marginals for term in projector_terms(marginal))
+    return replace(program, terms=(*program.terms, *outcomes), marginals=())
+
+
 class _DeviceGradient:
     """Runs each independent part of a program with the device's own gradient."""
 
@@ -131,8 +140,7 @@ class _DeviceGradient:
         self._prepared = program if method == "adjoint" else replace(program, preparation=None)
         if method == "adjoint":
             # Lightning's own decomposition of a state gives NaN gradients for sparse amplitudes, silently.
-            outcomes = (term for marginal in program.marginals for term in projector_terms(marginal))
-            program = replace(as_gates(program), terms=(*program.terms, *outcomes), marginals=())
+            program = _without_marginals(as_gates(program))
         self._parts = split(program)
 
     def __call__(self, operands: Sequence[Tensor], rows: int, shape: tuple[int, ...]) -> Tensor:

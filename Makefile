@@ -25,4 +25,6 @@ format: $(INSTALLED)
 $(INSTALLED): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check --requirement requirements-dev.txt --editable .
+	@# For the tests of qml.from_qiskit. The plugin pins an older Qiskit, which its converters do not need.
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps pennylane-qiskit==0.45.0
 	touch $@

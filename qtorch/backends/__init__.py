@@ -5,22 +5,28 @@ from qtorch.backends.ibm import IBMBackend, calibrated_noise
 from qtorch.backends.native import NativeBackend
 from qtorch.backends.noise import NoiseModel
 from qtorch.backends.pennylane import PennyLaneBackend
-from qtorch.backends.qnode import EXACT_SIMULATORS
+from qtorch.backends.protocol import Backend, Capabilities, DeviceBackend
 
-Backend = NativeBackend | PennyLaneBackend | Device
+__all__ = [
+    "Backend",
+    "Capabilities",
+    "IBMBackend",
+    "NativeBackend",
+    "NoiseModel",
+    "PennyLaneBackend",
+    "calibrated_noise",
+]
 
-__all__ = ["IBMBackend", "NativeBackend", "NoiseModel", "PennyLaneBackend", "calibrated_noise"]
 
-
-def named(name: str) -> Backend:
-    """``"native"``, or the name of an installed PennyLane device such as ``"lightning.qubit"``."""
-    return NativeBackend() if name == "native" else PennyLaneBackend(name)
-
-
-def gives_state(backend: Backend | None) -> bool:
-    """Whether a backend can return a state vector, which takes an exact simulation without noise."""
-    if isinstance(backend, NativeBackend):
-        return not (backend.shots or backend.noise)
-    if isinstance(backend, PennyLaneBackend):
-        return not backend.shots and backend.name in EXACT_SIMULATORS and backend.name != "default.mixed"
-    return backend is None
+def resolve(choice: str | Backend | Device | None) -> Backend:
+    """The backend for None or ``"native"``, a PennyLane device's name, a backend, or a `Device`."""
+    if choice is None or isinstance(choice, str):
+        return NativeBackend() if choice in (None, "native") else PennyLaneBackend(str(choice))
+    if isinstance(choice, Backend):
+        return choice
+    if not (hasattr(choice, "describe") and (hasattr(choice, "run") or hasattr(choice, "runner"))):
+        raise TypeError(
+            f"A backend is a name, a qtorch.backends.Backend, or an object with the methods `run` and "
+            f"`describe`, and {type(choice).__name__} is none of these."
+        )
+    return DeviceBackend(choice)

@@ -7,12 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from qtorch.backends import Backend
+from qtorch.backends import Backend, resolve
 from qtorch.backends.compiled import CompiledCircuit
 from qtorch.backends.native import NativeBackend
 from qtorch.backends.pennylane import PennyLaneBackend
 from qtorch.backends.qnode import EXACT_SIMULATORS, QNodeCircuit
-from qtorch.backends.shift import ShiftRunner
 from qtorch.circuit.guards import Guard
 from qtorch.circuit.inspection import is_library
 from qtorch.circuit.symbols import UntraceableError
@@ -33,7 +32,7 @@ def circuit_for(
     dtype: torch.dtype,
 ) -> Circuit:
     """A circuit for tensors shaped like these, which computes in ``dtype``."""
-    chosen = backend or NativeBackend()
+    chosen = resolve(backend)
     if isinstance(chosen, NativeBackend) and chosen.noise and qnode.shots and not chosen.shots:
         chosen = backend = replace(chosen, shots=qnode.shots.total_shots)
     try:
@@ -46,11 +45,9 @@ def circuit_for(
             raise UntraceableError("it needs the whole density matrix as an output")
         if not dense:  # The engine makes this check itself.
             require_memory(traced.program.columns * dtype.itemsize, "One row of the output")
-        if isinstance(chosen, NativeBackend | PennyLaneBackend):
-            return CompiledCircuit(traced, chosen.runner(traced.program, dtype, inputs.device), dtype)
-        return CompiledCircuit(traced, ShiftRunner(traced.program, chosen, dtype), dtype)
+        return CompiledCircuit(traced, chosen.runner(traced.program, dtype, inputs.device), dtype)
     except UntraceableError as error:
-        if isinstance(chosen, PennyLaneBackend) or getattr(chosen, "shots", None):
+        if isinstance(chosen, PennyLaneBackend) or chosen.capabilities.shots:
             _require_replaceable(qnode.device)
         if isinstance(chosen, NativeBackend) and chosen.shots and not chosen.noise:
             chosen = PennyLaneBackend(qnode.device.name, chosen.shots, chosen.seed)
@@ -82,7 +79,7 @@ def _is_transformed(device: Any) -> bool:
 
 def _special_request(qnode: Any, backend: Backend | None) -> str | None:
     """What a QNode asks for beyond an exact simulation of its function, unless the backend overrules it."""
-    if qnode.shots and not getattr(backend, "shots", None):
+    if qnode.shots and not resolve(backend).capabilities.shots:
         return "its QNode asks for shots"
     if qnode.compile_pipeline:
         return "its QNode has a transform"

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from qtorch.backends.device import Batch, Runner, add_parts, generator_at, random_generator, require_shots
 from qtorch.backends.noise import NoiseModel
+from qtorch.backends.protocol import Backend, Capabilities
 from qtorch.backends.sampling import settings
 from qtorch.backends.shift import ShiftRunner
 from qtorch.circuit.program import Channel, Program
@@ -25,7 +26,7 @@ SAMPLED_AT_ONCE = 1 << 22
 
 
 @dataclass(frozen=True, eq=False)
-class NativeBackend:
+class NativeBackend(Backend):
     """The compiled simulator. To change a setting, give the layer a new backend.
 
     Args:
@@ -47,12 +48,18 @@ class NativeBackend:
         if isinstance(self.noise, Mapping):
             object.__setattr__(self, "noise", NoiseModel(**self.noise))
 
+    @property
+    def capabilities(self) -> Capabilities:
+        """As in `Backend`."""
+        noise = bool(self.noise)
+        return Capabilities(not self.shots, self.shots, noise, state=not (self.shots or noise), native=True)
+
     @cached_property
     def _generator(self) -> np.random.Generator:
         return random_generator(self.seed)
 
     def reseed(self, seed: int, place: Sequence[int]) -> None:
-        """Make the next shots depend only on `place`, such as the step, and its own seed or else `seed`."""
+        """As in `Backend`."""
         if self.shots:
             vars(self)["_generator"] = generator_at(place, self.seed, seed)
 

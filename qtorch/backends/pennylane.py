@@ -19,7 +19,8 @@ from qtorch.backends.device import (
     require_finite,
     require_shots,
 )
-from qtorch.backends.qnode import require_state
+from qtorch.backends.protocol import Backend, Capabilities
+from qtorch.backends.qnode import EXACT_SIMULATORS, require_state
 from qtorch.backends.shift import ShiftRunner
 from qtorch.backends.tapes import as_tape, columns_of
 from qtorch.circuit.preparation import as_gates, preparation_angles
@@ -41,7 +42,7 @@ MAX_ADJOINT_MARGINAL_WIRES = 4
 
 
 @dataclass(frozen=True, eq=False)
-class PennyLaneBackend:
+class PennyLaneBackend(Backend):
     """An installed PennyLane device.
 
     Args:
@@ -61,12 +62,18 @@ class PennyLaneBackend:
         require_shots(self.shots)
         self._device(1)
 
+    @property
+    def capabilities(self) -> Capabilities:
+        """As in `Backend`."""
+        exact = not self.shots and self.name in EXACT_SIMULATORS
+        return Capabilities(exact, self.shots, state=exact and self.name != "default.mixed")
+
     @cached_property
     def _generator(self) -> np.random.Generator:
         return random_generator(self.seed)
 
     def reseed(self, seed: int, place: Sequence[int]) -> None:
-        """As in `NativeBackend`."""
+        """As in `Backend`."""
         if self.shots:
             vars(self)["_generator"] = generator_at(place, self.seed, seed)
             self._devices.clear()  # Each has a generator of its own, seeded from that one.

@@ -9,7 +9,7 @@ import pennylane as qml
 from pennylane.operation import Operator
 from torch import Tensor
 
-from qtorch.backends import Backend, IBMBackend
+from qtorch.backends import Backend
 from qtorch.nn import QuantumLayer
 
 
@@ -39,13 +39,8 @@ def means_layer(
     return QuantumLayer(means, {}, backend=backend)
 
 
-def shots_of(backend: Backend) -> int | None:
-    """None if the backend gives means without sampling."""
-    return backend.options.shots if isinstance(backend, IBMBackend) else getattr(backend, "shots", None)
-
-
 def repeats_on(backend: Backend, repeats: int) -> int:
     """How often to measure a final state: `repeats` times with shots, and otherwise once."""
     if type(repeats) is not int or repeats < 2:
         raise ValueError(f"repeats must be 2 or more, since their scatter gives the errors, not {repeats!r}.")
-    return repeats if shots_of(backend) else 1
+    return repeats if backend.capabilities.shots else 1

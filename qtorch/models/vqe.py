@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, TensorDataset
 from qtorch import backends
 from qtorch.checks import LimitError, require_positive
 from qtorch.engine.memory import CircuitTooLargeError, memory_limit
-from qtorch.models.means import means_layer, repeats_on, shots_of
+from qtorch.models.means import means_layer, repeats_on
 from qtorch.models.minimised import MinimisedModule, OptimizerFactory
 from qtorch.nn import Ansatz, Brickwork, QuantumLayer, StronglyEntangling
 from qtorch.optim import LBFGS
@@ -125,8 +125,8 @@ class VQE(MinimisedModule):
         super().__init__(optimizer)
         require_positive(layers=1 if layers is None else layers)
         require_above_zero(target_error=target_error)
-        self.backend = backends.named(backend) if isinstance(backend, str) else backend
-        self.shots = shots_of(self.backend)
+        self.backend = backends.resolve(backend)
+        self.shots = self.backend.capabilities.shots
         self.target_error, self.repeats = target_error, repeats_on(self.backend, repeats)
         self.state = _variational_state(system, ansatz, layers, self.backend)
         self.smaller = nn.ModuleList(

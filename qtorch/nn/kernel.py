@@ -13,7 +13,7 @@ from sklearn.svm import SVC
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from qtorch.backends import gives_state, named
+from qtorch.backends import resolve
 from qtorch.checks import require_listable, require_positive
 from qtorch.nn.embedding import Embedding, EntanglingEmbedding
 from qtorch.nn.layer import QuantumLayer
@@ -93,7 +93,7 @@ class QSVM(nn.Module):
             qml.adjoint(gates)(second, register)
             return qml.probs(register)
 
-        self._by_states = gives_state(named(backend) if isinstance(backend, str) else backend)
+        self._by_states = resolve(backend).capabilities.state
         self.circuit = QuantumLayer(circuit if self._by_states else overlap, {}, backend=backend)
         self.register_buffer("support", torch.empty(0))  # Encoded inputs, which any backend can use.
         self._support_points: Tensor | None = None

@@ -65,7 +65,7 @@ class QuantumLayer(torch.nn.Module):
         if self.qnode.interface not in ("auto", "torch"):
             raise ValueError(f"Invalid interface '{self.qnode.interface}' for QuantumLayer")
         _check_signature(self.qnode.func, self.input_arg, set(weight_shapes))
-        self.backend = backends.named(backend) if isinstance(backend, str) else backend
+        self.backend = backends.resolve(backend) if isinstance(backend, str) else backend
 
         self._names = tuple(weight_shapes)
         for name, size in weight_shapes.items():

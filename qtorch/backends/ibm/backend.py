@@ -3,26 +3,32 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
+import torch
 
-from qtorch.backends.device import Batch
+from qtorch.backends.device import Batch, Runner
 from qtorch.backends.ibm.errors import BudgetError, require_qiskit
 from qtorch.backends.ibm.options import Options, checked_layout
 from qtorch.backends.ibm.plan import Piece, executions, fingerprint, plan_jobs
+from qtorch.backends.protocol import Backend, Capabilities
+from qtorch.backends.shift import ShiftRunner
+from qtorch.circuit.program import Program
 
 log = logging.getLogger(__name__)
 
 DEFAULT_BUDGET = 500_000
 DEFAULT_FAKE = "fake_fez"
+MITIGATIONS = ("unmitigated", "readout_mitigated", "zero_noise_extrapolated")
 
 # Kept for the process and not for the object, since layers copy their backend and configs build many.
 _spent: Counter[Options | None] = Counter()
 _hardware_passes: Counter[str] = Counter()
 
 
-class IBMBackend:
+class IBMBackend(Backend):
     """An IBM quantum computer or, with ``fake``, Qiskit's noisy simulation of one.
 
     Args:
@@ -77,12 +83,30 @@ class IBMBackend:
         self._largest_fake_pass = 0
 
     @property
+    def capabilities(self) -> Capabilities:
+        """As in `Backend`."""
+        options = self.options
+        return Capabilities(shots=options.shots, noise=True, cost="high" if options.fake else "billed")
+
+    def runner(self, program: Program, dtype: torch.dtype, device: torch.device) -> Runner:
+        """As in `Backend`."""
+        return ShiftRunner(program, self, dtype)
+
+    def mitigations(self, levels: Sequence[int] | None) -> dict[str, Backend]:
+        """Itself at each of these resilience levels, by default its own."""
+        variants = (
+            IBMBackend(**asdict(replace(self.options, resilience_level=level)))
+            for level in levels or [self.options.resilience_level]
+        )
+        return {MITIGATIONS[each.options.resilience_level]: each for each in variants}
+
+    @property
     def spent(self) -> int:
         """The executions that count against the budget so far."""
         return _spent[self._account]
 
     def reseed(self, seed: int, place: Sequence[int]) -> None:
-        """As in `NativeBackend`, for a fake device that has a seed of its own."""
+        """As in `Backend`, for a fake device that has a seed of its own."""
         self._fake_passes = int(np.random.SeedSequence(place).generate_state(1, np.uint64)[0])
 
     def describe(self) -> str:

@@ -9,7 +9,6 @@ import pennylane as qml
 import torch
 from threadpoolctl import threadpool_limits
 
-from qtorch.backends import gives_state
 from qtorch.cli.fit import Fit, fit_stepwise
 from qtorch.cli.task import Outcome, Task
 from qtorch.metrics.energies import summarise_energies
@@ -57,7 +56,7 @@ def _test(model: AnsatzSearch, system: System, training: Fit) -> Outcome:
         )
     metrics |= {"search/episodes": model.stage.episodes, "search/steps": model.agent.replay.added}
     findings.append(verdict(results[AGENT], results[RANDOM], model.exact, model.target_error))
-    if not gives_state(model.backend):
+    if not model.backend.capabilities.state:
         metrics["energy_noiseless"] = results[AGENT].energy
         findings.append("The search and these errors are free of shots and noise; only the energy has them.")
 

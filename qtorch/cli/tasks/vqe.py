@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from qtorch.backends import IBMBackend, gives_state
 from qtorch.cli.fit import Fit, Run, fit
 from qtorch.cli.task import Outcome, Task
 from qtorch.cli.tasks.deuteron import deuteron_study
@@ -22,7 +21,7 @@ from qtorch.report.vqe import convergence_section, trial_circuit_section
 
 _EXACT_STEPS = 1000
 _SHOT_STEPS = 200
-_IBM_STEPS = 40
+_COSTLY_STEPS = 40
 _SHOT_SEARCH_STEPS = 2  # Each of them is many evaluations.
 _VALIDATIONS = 20
 _MAX_LISTED_ANGLES = 6
@@ -59,7 +58,7 @@ def _usual_steps(model: VQE, searches: bool) -> int:
         return _EXACT_STEPS
     if searches:
         return _SHOT_SEARCH_STEPS
-    return _IBM_STEPS if isinstance(model.backend, IBMBackend) else _SHOT_STEPS
+    return _SHOT_STEPS if model.backend.capabilities.cost == "low" else _COSTLY_STEPS
 
 
 @torch.no_grad()
@@ -75,7 +74,7 @@ def _test(model: VQE, system: System, training: Fit) -> Outcome:
     elif isinstance(system, LMG):
         levels, study = lmg_study(model, system, energy)
     exact = system.exact_energies(len(levels))
-    ideal = None if gives_state(model.backend) else state.noiseless_energy(state.angles)
+    ideal = None if model.backend.capabilities.state else state.noiseless_energy(state.angles)
     limit = _limit(model, training, energy, ideal, exact[0])
     metrics, findings = summarise_energies(
         levels, exact, system.unit, model.target_error, shot_error=shot_error, limit=limit

@@ -1,7 +1,6 @@
 """The energy of a finished ansatz on a backend."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from functools import partial
 
 import numpy as np
@@ -9,7 +8,7 @@ import pennylane as qml
 import torch
 
 from qtorch import backends
-from qtorch.backends import Backend, IBMBackend, NativeBackend
+from qtorch.backends import Backend
 from qtorch.checks import require_choice
 from qtorch.models.adapt.ansatz import Ansatz
 from qtorch.models.means import Reading, means_layer, repeats_on
@@ -18,8 +17,6 @@ from qtorch.physics.shell.space import dense_matrix
 
 MAX_WIRES = {"jordan_wigner": 24, "binary": 6}
 """The first is bounded by the state vector, and the second by its 4ⁿ/2 Pauli terms."""
-
-_MITIGATIONS = ("unmitigated", "readout_mitigated", "zero_noise_extrapolated")
 
 
 class Measurement:
@@ -40,21 +37,16 @@ class Measurement:
         resilience_levels: Sequence[int] | None = None,
         repeats: int = 4,
     ) -> None:
-        backend = backends.named(backend) if isinstance(backend, str) else backend
-        is_noisy = isinstance(backend, IBMBackend) or getattr(backend, "noise", None)
-        self.encoding = encoding or ("binary" if is_noisy else "jordan_wigner")
+        backend = backends.resolve(backend)
+        capabilities = backend.capabilities
+        self.encoding = encoding or ("binary" if capabilities.noise else "jordan_wigner")
         require_choice(MAX_WIRES, encoding=self.encoding)
         if not isinstance(resilience_levels, list | tuple | None):
             raise ValueError(f"resilience_levels must be a list, such as [0,1], not {resilience_levels!r}.")
         self.repeats = repeats_on(backend, repeats)
-        self.backends: dict[str, Backend] = {}
+        adds_nothing = capabilities.native and capabilities.state
+        self.backends = {} if adds_nothing else backend.mitigations(resilience_levels)
         """By the name of their reading"""
-        if isinstance(backend, IBMBackend):
-            for level in resilience_levels or [backend.options.resilience_level]:
-                variant = IBMBackend(**asdict(backend.options) | {"resilience_level": level})
-                self.backends[_MITIGATIONS[level]] = variant
-        elif not (isinstance(backend, NativeBackend) and backends.gives_state(backend)):
-            self.backends["backend"] = backend
 
     def wires(self, system: ShellModel) -> int:
         """The qubits of the circuit that is run. A lone determinant takes none to number."""

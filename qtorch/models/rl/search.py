@@ -98,7 +98,7 @@ class AnsatzSearch(StepwiseModule):
             raise ValueError(f"The agent searches circuits of up to {MAX_WIRES} qubits, not {system.wires}.")
         self.system, self.episodes, self.max_gates = system, episodes, max_gates
         self.target_error, self.knows_exact = target_error, reference == "exact"
-        self.backend = backends.named(backend) if isinstance(backend, str) else backend
+        self.backend = backends.resolve(backend)
 
         terms, self.exact = system.hamiltonian().pauli_rep, float(system.exact_energies()[0])
         self.environment = Environment(

@@ -36,8 +36,8 @@ from qtorch.cli.checkpoint import load_run
 from qtorch.cli.predict import predict
 from qtorch.cli.train import train
 from qtorch.data import TrackMLData
-from qtorch.data.barrel_simulation import simulate_events
 from qtorch.data.event_files import find_events, read_event
+from qtorch.data.tracking.barrel_simulation import simulate_events
 from qtorch.models.reconstruction import reconstruct
 
 ROWS, IMAGES, GRAPHS, EVENTS = 20_000, 2_000, 20, 3

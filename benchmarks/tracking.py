@@ -12,7 +12,7 @@ from timing import seconds
 from qtorch.cli.checkpoint import load_run
 from qtorch.cli.simulate import write_events
 from qtorch.data.event_files import find_events, read_event
-from qtorch.data.graph_building import GraphCuts, build_graph
+from qtorch.data.tracking.graph_building import GraphCuts, build_graph
 from qtorch.models.reconstruction import reconstruct
 
 model, data = load_run(sys.argv[1])

@@ -25,7 +25,7 @@ def real_data():
 @pytest.fixture(scope="session")
 def events():
     """Six simulated whole-event graphs."""
-    from qtorch.data.barrel_simulation import simulate_events
+    from qtorch.data.tracking.barrel_simulation import simulate_events
 
     return simulate_events(6, seed=1)
 

@@ -15,7 +15,7 @@ from qtorch.cli.allowance import Allowance
 from qtorch.cli.assembly import Settings, build_model, import_targets, override_backend, subject, with_backend
 from qtorch.cli.run_folder import CHECKPOINT, atomic_write
 from qtorch.cli.trust import require_local_backends, require_own_code
-from qtorch.data.limits import require_archive
+from qtorch.data.readers.limits import require_archive
 
 FORMAT_VERSION = 1
 

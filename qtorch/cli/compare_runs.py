@@ -13,7 +13,7 @@ import yaml
 
 from qtorch.cli import run_folder
 from qtorch.cli.trust import walk
-from qtorch.data.limits import require_content
+from qtorch.data.readers.limits import require_content
 from qtorch.metrics import BinaryScores
 from qtorch.report.compare_groups import Run, is_number
 from qtorch.report.compare_plots import false_positive_rates

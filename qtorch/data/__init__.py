@@ -3,11 +3,11 @@
 from qtorch.data.classification import ClassificationData, Source
 from qtorch.data.digits import DigitsData, MNISTData
 from qtorch.data.examples import Examples
-from qtorch.data.hit_graph import HitGraph
 from qtorch.data.jets import JetData
 from qtorch.data.pileup import PileupData
 from qtorch.data.table import TableData
-from qtorch.data.trackml import TrackMLData
+from qtorch.data.tracking.hit_graph import HitGraph
+from qtorch.data.tracking.trackml import TrackMLData
 
 __all__ = [
     "ClassificationData",

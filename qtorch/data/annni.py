@@ -1,6 +1,5 @@
 """The data module for the phases of the ANNNI chain."""
 
-import inspect
 from functools import partial
 
 import numpy as np
@@ -10,6 +9,7 @@ from qtorch.checks import MAX_LISTED_WIRES, require_choice, require_positive
 from qtorch.data.cache import Arrays, cached
 from qtorch.data.phases import PhaseData, grid_points, require_grid, require_room
 from qtorch.data.splits import at_most
+from qtorch.files import source_digest
 from qtorch.physics import annni, annni_vqe
 
 __all__ = ["ANNNIData"]
@@ -97,7 +97,7 @@ class ANNNIData(PhaseData):
         require_room(len(couplings), 2**self.spins)
         solve = partial(self._solve_and_check, couplings)
         # The solvers' own text is part of the key, so that no other version's states are ever taken.
-        solvers = [inspect.getsource(module) for module in (annni, annni_vqe)]
+        solvers = source_digest(annni, annni_vqe)
         key = repr((self.spins, self.states, self.vqe_sweeps, self.vqe_steps, solvers)).encode()
         arrays = cached("annni", key + couplings.tobytes(), solve) if self.cache else solve()
         states = arrays.pop("states")

@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import tempfile
 import time
 import zipfile
 from collections.abc import Callable
@@ -11,6 +10,8 @@ from typing import Any
 
 import numpy as np
 import pooch
+
+from qtorch.files import atomic_write
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +49,5 @@ def read_arrays(path: Path) -> Arrays:
 def save_arrays(path: Path, arrays: Arrays) -> None:
     """Write an .npz file that appears whole or not at all."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        whole = Path(folder) / path.name
-        np.savez(whole, **arrays)
-        whole.replace(path)
+    with atomic_write(path) as temporary, temporary.open("wb") as stream:
+        np.savez(stream, **arrays)

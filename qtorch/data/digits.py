@@ -11,8 +11,8 @@ import numpy as np
 from qtorch.data.classification import ClassificationData, Source, existing
 from qtorch.data.downloads import fetch
 from qtorch.data.examples import Examples
-from qtorch.data.limits import require_content
-from qtorch.data.table_files import Table
+from qtorch.data.readers.limits import require_content
+from qtorch.data.readers.table import Table
 
 URL = "https://ossci-datasets.s3.amazonaws.com/mnist"
 FILES = {

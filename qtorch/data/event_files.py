@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from qtorch.data.raw_event import EventTables, RawEvent, to_event
-from qtorch.data.table_files import Table
+from qtorch.data.readers.table import Table
 
 GENERATED_MARK = "GENERATED.txt"
 """A folder with this file holds events of the built-in simulation."""

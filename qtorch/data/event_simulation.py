@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from qtorch.data.barrel_simulation import cross_material
 from qtorch.data.raw_event import EventTables
+from qtorch.data.tracking.barrel_simulation import cross_material
 from qtorch.metrics.tracks import hit_weights
-from qtorch.physics.barrel import (
+from qtorch.physics.tracking.barrel import (
     BEAM_SPOT_LENGTH,
     BEAM_SPOT_WIDTH,
     CURVATURE_AT_1_GEV,
@@ -20,7 +20,7 @@ from qtorch.physics.barrel import (
     Particles,
     propagate,
 )
-from qtorch.physics.modules import TILINGS, Tiling, cross_modules
+from qtorch.physics.tracking.modules import TILINGS, Tiling, cross_modules
 
 _PARTICLES_PER_COLLISION = 58
 _MAX_ETA = 4.0

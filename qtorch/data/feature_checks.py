@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from qtorch.data.csv_files import column_key
-from qtorch.data.table_files import Table
+from qtorch.data.readers.table import Table
+from qtorch.data.readers.text import column_key
 
 log = logging.getLogger(__name__)
 

@@ -13,8 +13,8 @@ from qtorch.data.classification import SAMPLES, Source
 from qtorch.data.downloads import fetch
 from qtorch.data.examples import Examples
 from qtorch.data.labels import Label
+from qtorch.data.readers.table import Table
 from qtorch.data.table import TableData
-from qtorch.data.table_files import Table
 
 log = logging.getLogger(__name__)
 

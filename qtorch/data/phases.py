@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from qtorch.data.classification import ClassificationData, Source, existing
-from qtorch.data.csv_files import column_key
 from qtorch.data.examples import Examples
-from qtorch.data.table_files import Table
+from qtorch.data.readers.table import Table
+from qtorch.data.readers.text import column_key
 from qtorch.engine.memory import memory_limit
 
 MAX_COUPLING = 100.0

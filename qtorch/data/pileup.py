@@ -13,7 +13,7 @@ from qtorch.data.downloads import fetch
 from qtorch.data.examples import Examples
 from qtorch.data.feature_checks import check_feature
 from qtorch.data.labels import tidy_labels
-from qtorch.data.limits import require_content, require_table
+from qtorch.data.readers.limits import require_content, require_table
 
 URL = "https://mlphysics.ics.uci.edu/data/hepjets"
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from qtorch.physics.barrel import LAYERS
-from qtorch.physics.modules import layer_numbers
+from qtorch.physics.tracking.barrel import LAYERS
+from qtorch.physics.tracking.modules import layer_numbers
 
 _NOISE_ID = 0
 _RADIUS_TOLERANCE = 0.1

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from qtorch.data.classification import ClassificationData
-from qtorch.data.csv_files import column_key
 from qtorch.data.examples import Examples
 from qtorch.data.feature_checks import check_features, choose_features
-from qtorch.data.table_files import Table
+from qtorch.data.readers.table import Table
+from qtorch.data.readers.text import column_key
 
 
 class TableData(ClassificationData):

@@ -5,7 +5,7 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from qtorch.data.trackml import Batch
+from qtorch.data.tracking.trackml import Batch
 from qtorch.models.minimised import MinimisedModule, OptimizerFactory
 from qtorch.nn import Graph
 

@@ -9,14 +9,14 @@ import torch
 from torch import Tensor
 
 from qtorch.data import HitGraph, TrackMLData
-from qtorch.data.graph_building import count_segments
-from qtorch.data.hit_graph import merge
 from qtorch.data.raw_event import RawEvent, Truth
+from qtorch.data.tracking.graph_building import count_segments
+from qtorch.data.tracking.hit_graph import merge
 from qtorch.metrics.tracks import hit_weights, match_tracks, trackml_score
 from qtorch.models.edge_classifier import EdgeClassifier
 from qtorch.models.minimised import require_finite
-from qtorch.physics.endcaps import extend_tracks
-from qtorch.physics.tracks import UNASSIGNED, count_layers, find_tracks, fit_tracks, group_hits
+from qtorch.physics.tracking.endcaps import extend_tracks
+from qtorch.physics.tracking.tracks import UNASSIGNED, count_layers, find_tracks, fit_tracks, group_hits
 
 REFERENCE_PT = 1.0
 """In GeV. The fake rate counts the tracks above it, and the efficiency in raw events the particles."""

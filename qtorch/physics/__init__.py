@@ -1,1 +1,1 @@
-"""Tracking geometry, and the Hamiltonians of nuclei, molecules and spin chains."""
+"""The Hamiltonians of nuclei, molecules and spin chains, and the geometry of tracking."""

@@ -10,7 +10,7 @@ from qtorch.cli.predict import predict
 from qtorch.cli.simulate import write_events
 from qtorch.cli.train import train
 from qtorch.data import HitGraph
-from qtorch.data.barrel_simulation import simulate_events
+from qtorch.data.tracking.barrel_simulation import simulate_events
 from qtorch.metrics import BinaryScores
 
 

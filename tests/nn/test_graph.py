@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from qtorch.data import HitGraph
-from qtorch.data.graph_features import to_features
-from qtorch.data.hit_graph import merge
+from qtorch.data.tracking.graph_features import to_features
+from qtorch.data.tracking.hit_graph import merge
 from qtorch.nn import ClassicalBlock, Graph, QuantumBlock, SegmentGNN
 
 

@@ -3,8 +3,8 @@ import pennylane as qml
 import pytest
 import torch
 
-from qtorch.data.graph_building import split_sectors
-from qtorch.data.graph_features import to_features
+from qtorch.data.tracking.graph_building import split_sectors
+from qtorch.data.tracking.graph_features import to_features
 from qtorch.nn import CZMPS, CZTTN, Circuit10, Circuit19, EdgeTTN, HepTrkX, HybridBlock
 
 

@@ -15,7 +15,7 @@ from qtorch.cli.run_folder import PREDICTIONS
 from qtorch.cli.task import Outcome, Task
 from qtorch.data import HitGraph, TrackMLData
 from qtorch.data.event_files import EventFiles, read_event
-from qtorch.data.hit_graph import join_labels, merge
+from qtorch.data.tracking.hit_graph import join_labels, merge
 from qtorch.metrics import BinaryScores
 from qtorch.models import EdgeClassifier
 from qtorch.models.reconstruction import (
@@ -28,8 +28,8 @@ from qtorch.models.reconstruction import (
     reconstruct,
     score_edges,
 )
-from qtorch.physics.segments import straight_z0
-from qtorch.physics.tracks import UNASSIGNED
+from qtorch.physics.tracking.segments import straight_z0
+from qtorch.physics.tracking.tracks import UNASSIGNED
 from qtorch.report.tracking import tracking_sections
 
 log = logging.getLogger(__name__)

@@ -13,8 +13,8 @@ from omegaconf import OmegaConf
 
 from qtorch.cli import progress
 from qtorch.cli.trainer_defaults import complete_trainer
-from qtorch.data import trackml
 from qtorch.data.batches import Batches
+from qtorch.data.tracking import trackml
 from tests.cli.training.shared import CIRCUIT, GRAPHS, SHORT, TRAIN_SCRIPT, assert_same_run
 
 PRECISE = ("+trainer.precision=64", "optimizer=sgd")  # Its steps are proportional to the gradient.

@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 import numpy as np
 
-from qtorch.physics.barrel import BEAM_SPOT_LENGTH
+from qtorch.physics.tracking.barrel import BEAM_SPOT_LENGTH
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ import pandas as pd
 
 from qtorch.checks import suggestion
 from qtorch.data.labels import tidy_text
-from qtorch.data.limits import largest_content, require_content, require_table
+from qtorch.data.readers.limits import largest_content, require_content, require_table
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _DELIMITERS = ("\t", ";", ",", "|", " ")

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from qtorch.physics.barrel import CURVATURE_AT_1_GEV, z_resolution
-from qtorch.physics.segments import arc_length, fit_helices, wrap_angle
+from qtorch.physics.tracking.barrel import CURVATURE_AT_1_GEV, z_resolution
+from qtorch.physics.tracking.segments import arc_length, fit_helices, wrap_angle
 
 UNASSIGNED = -1
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from qtorch.checks import require_positive
-from qtorch.data.hit_graph import HitGraph, closes_turn, event_name
-from qtorch.data.limits import require_archive
-from qtorch.physics.segments import MAX_PHI_SLOPE, phi_slope
+from qtorch.data.readers.limits import require_archive
+from qtorch.data.tracking.hit_graph import HitGraph, closes_turn, event_name
+from qtorch.physics.tracking.segments import MAX_PHI_SLOPE, phi_slope
 
 log = logging.getLogger(__name__)
 

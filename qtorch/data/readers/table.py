@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from qtorch.checks import suggestion
-from qtorch.data.csv_files import column_key, read_csv
 from qtorch.data.labels import TRUTH_VALUES, tidy_labels
-from qtorch.data.limits import require_content, require_table
+from qtorch.data.readers.limits import require_content, require_table
+from qtorch.data.readers.text import column_key, read_csv
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from qtorch.physics.barrel import CURVATURE_AT_1_GEV, LAYERS, Particles, scattering_angle, z_resolution
-from qtorch.physics.segments import arc_length
-from qtorch.physics.tracks import LAYER_DEPTH, MIN_MODULE_GAP, UNASSIGNED, TrackParameters
+from qtorch.physics.tracking.barrel import (
+    CURVATURE_AT_1_GEV,
+    LAYERS,
+    Particles,
+    scattering_angle,
+    z_resolution,
+)
+from qtorch.physics.tracking.segments import arc_length
+from qtorch.physics.tracking.tracks import LAYER_DEPTH, MIN_MODULE_GAP, UNASSIGNED, TrackParameters
 
 DISCS = (600, 700, 820, 960, 1100, 1220, 1300, 1500, 1800, 2150, 2550, 2950)  # |z| in mm
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from qtorch.data.hit_graph import HitGraph
-from qtorch.physics.barrel import (
+from qtorch.data.tracking.hit_graph import HitGraph
+from qtorch.physics.tracking.barrel import (
     BEAM_SPOT_LENGTH,
     BEAM_SPOT_WIDTH,
     CURVATURE_AT_1_GEV,
@@ -13,7 +13,7 @@ from qtorch.physics.barrel import (
     propagate,
     scattering_angle,
 )
-from qtorch.physics.segments import connect_layers, wrap_angle
+from qtorch.physics.tracking.segments import connect_layers, wrap_angle
 
 _PARTICLES, _PARTICLES_SPREAD = 1150, 150
 _MAX_ETA = 3.4

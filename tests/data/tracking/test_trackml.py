@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from qtorch.data import TrackMLData
-from qtorch.data.barrel_simulation import simulate_events
-from qtorch.data.hit_graph import merge
+from qtorch.data.tracking.barrel_simulation import simulate_events
+from qtorch.data.tracking.hit_graph import merge
 from qtorch.nn.graph import join_graphs
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qtorch.physics.segments import Helices, arc_length
+from qtorch.physics.tracking.segments import Helices, arc_length
 
 FIELD = 2.0  # T
 CURVATURE_AT_1_GEV = 2.998e-4 * FIELD  # 1/mm, for unit charge

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qtorch.physics.barrel import Particles
+from qtorch.physics.tracking.barrel import Particles
 
 
 class Tiling(NamedTuple):

@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 import torch
 
-from qtorch.data.graph_features import to_features
-from qtorch.physics.segments import consecutive_segments, wrap_angle
+from qtorch.data.tracking.graph_features import to_features
+from qtorch.physics.tracking.segments import consecutive_segments, wrap_angle
 
 
 @pytest.mark.parametrize(("mirror", "turn"), [((1, 1, 1), 2.0), ((1, -1, 1), 0), ((1, 1, -1), 0)])

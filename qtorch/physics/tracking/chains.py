@@ -8,8 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qtorch.physics.barrel import BEAM_SPOT_LENGTH, CURVATURE_AT_1_GEV, LAYERS, scattering_angle, z_resolution
-from qtorch.physics.segments import Helices, fit_helices, join_edges, match_windows, nearby_hits, require_few
+from qtorch.physics.tracking.barrel import (
+    BEAM_SPOT_LENGTH,
+    CURVATURE_AT_1_GEV,
+    LAYERS,
+    scattering_angle,
+    z_resolution,
+)
+from qtorch.physics.tracking.segments import (
+    Helices,
+    fit_helices,
+    join_edges,
+    match_windows,
+    nearby_hits,
+    require_few,
+)
 
 LOWEST_PT = 0.2  # GeV. Below it the segments curl too much, and their number explodes.
 

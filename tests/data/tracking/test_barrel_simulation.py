@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from qtorch.data.barrel_simulation import simulate_events
-from qtorch.data.graph_files import read_graphs
-from qtorch.data.hit_graph import merge
-from qtorch.physics.segments import consecutive_segments, fit_helices
+from qtorch.data.tracking.barrel_simulation import simulate_events
+from qtorch.data.tracking.graph_files import read_graphs
+from qtorch.data.tracking.hit_graph import merge
+from qtorch.physics.tracking.segments import consecutive_segments, fit_helices
 
 
 def test_events_depend_only_on_the_seed_and_their_number(events):

@@ -10,15 +10,16 @@ from scipy.spatial import KDTree
 
 from qtorch.cli.main import main
 from qtorch.cli.simulate import write_events
-from qtorch.data import TrackMLData, graph_cache
+from qtorch.data import TrackMLData
 from qtorch.data.event_files import find_events, read_event
 from qtorch.data.event_simulation import simulate_event
-from qtorch.data.graph_building import GraphCuts, build_graph, count_segments, split_sectors
-from qtorch.data.graph_cache import GraphCache
-from qtorch.data.graph_files import read_graphs
 from qtorch.data.raw_event import to_event
-from qtorch.physics.barrel import LAYERS
-from qtorch.physics.modules import TILINGS
+from qtorch.data.tracking import graph_cache
+from qtorch.data.tracking.graph_building import GraphCuts, build_graph, count_segments, split_sectors
+from qtorch.data.tracking.graph_cache import GraphCache
+from qtorch.data.tracking.graph_files import read_graphs
+from qtorch.physics.tracking.barrel import LAYERS
+from qtorch.physics.tracking.modules import TILINGS
 
 NAME = "event000000000"
 
@@ -175,7 +176,7 @@ def test_the_beam_spot_is_measured_and_kept_with_the_graph(tmp_path, monkeypatch
 def test_a_dense_event_is_worked_through_in_shares(folder, monkeypatch):
     event, cuts = read(folder), GraphCuts(use_truth=False, min_pt=0.3)
     at_once = build_graph(event, cuts)
-    monkeypatch.setattr("qtorch.physics.chains._SEGMENTS_AT_ONCE", 200)
+    monkeypatch.setattr("qtorch.physics.tracking.chains._SEGMENTS_AT_ONCE", 200)
     np.testing.assert_array_equal(build_graph(event, cuts).edges, at_once.edges)
 
 

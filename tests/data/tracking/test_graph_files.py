@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from qtorch.data import HitGraph
-from qtorch.data.graph_files import read_graphs
-from qtorch.physics.segments import MAX_PHI_SLOPE, MAX_Z0, phi_slope, straight_z0
+from qtorch.data.tracking.graph_files import read_graphs
+from qtorch.physics.tracking.segments import MAX_PHI_SLOPE, MAX_Z0, phi_slope, straight_z0
 
 HITS = np.array([[32.0, 0.10, 5], [72, 0.11, 12], [116, 0.12, 20], [72, 0.09, 30]])
 SMALL = HitGraph("small", HITS, np.array([[1, 0, 0], [2, 3, 1]]), np.array([1, 0, 1]))

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from qtorch.physics import segments
-from qtorch.physics.barrel import CURVATURE_AT_1_GEV, LAYERS, Particles, propagate
-from qtorch.physics.chains import connect_chains
-from qtorch.physics.tracks import find_tracks, fit_tracks
+from qtorch.physics.tracking import segments
+from qtorch.physics.tracking.barrel import CURVATURE_AT_1_GEV, LAYERS, Particles, propagate
+from qtorch.physics.tracking.chains import connect_chains
+from qtorch.physics.tracking.tracks import find_tracks, fit_tracks
 
 RADII = np.array([layer.radius for layer in LAYERS])
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from qtorch.physics.barrel import CURVATURE_AT_1_GEV, LAYERS
-from qtorch.physics.endcaps import extend_tracks
-from qtorch.physics.tracks import UNASSIGNED, count_layers, fit_tracks
+from qtorch.physics.tracking.barrel import CURVATURE_AT_1_GEV, LAYERS
+from qtorch.physics.tracking.endcaps import extend_tracks
+from qtorch.physics.tracking.tracks import UNASSIGNED, count_layers, fit_tracks
 
 # The range of r, its resolution, and each disc's |z|, all in mm.
 RINGS = (

@@ -4,8 +4,8 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from qtorch.data.hit_graph import HitGraph
 from qtorch.data.raw_event import RawEvent
+from qtorch.data.tracking.hit_graph import HitGraph
 
 T = TypeVar("T")
 

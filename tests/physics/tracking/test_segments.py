@@ -3,7 +3,13 @@ import itertools
 import numpy as np
 import pytest
 
-from qtorch.physics.segments import connect_layers, consecutive_segments, fit_helices, straight_z0, wrap_angle
+from qtorch.physics.tracking.segments import (
+    connect_layers,
+    consecutive_segments,
+    fit_helices,
+    straight_z0,
+    wrap_angle,
+)
 
 
 @pytest.mark.parametrize("curvature", [-5e-4, 0.0, 3e-4])

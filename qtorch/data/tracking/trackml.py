@@ -15,20 +15,25 @@ from torch import Tensor
 from tqdm import tqdm
 
 from qtorch.checks import require_fractions, require_positive
-from qtorch.data.barrel_simulation import generated_name, simulate_graph
 from qtorch.data.batches import Batches
 from qtorch.data.event_files import GENERATED_MARK, find_events, read_event
 from qtorch.data.event_simulation import simulate_event
-from qtorch.data.event_store import Event, Shelf
-from qtorch.data.graph_building import GraphCuts, build_graph, split_sectors, wedge_numbers
-from qtorch.data.graph_cache import GraphCache
-from qtorch.data.graph_features import to_chain_features, to_features
-from qtorch.data.graph_files import files_by_event, read_event_graphs, read_graphs, warn_of_unlikely_scale
-from qtorch.data.hit_graph import HitGraph, closes_turn, group_by_event, merge, share_hits, subgraph
 from qtorch.data.raw_event import RawEvent, to_event
+from qtorch.data.tracking.barrel_simulation import generated_name, simulate_graph
+from qtorch.data.tracking.event_store import Event, Shelf
+from qtorch.data.tracking.graph_building import GraphCuts, build_graph, split_sectors, wedge_numbers
+from qtorch.data.tracking.graph_cache import GraphCache
+from qtorch.data.tracking.graph_features import to_chain_features, to_features
+from qtorch.data.tracking.graph_files import (
+    files_by_event,
+    read_event_graphs,
+    read_graphs,
+    warn_of_unlikely_scale,
+)
+from qtorch.data.tracking.hit_graph import HitGraph, closes_turn, group_by_event, merge, share_hits, subgraph
 from qtorch.nn import Graph
 from qtorch.nn.graph import join_graphs
-from qtorch.physics.segments import MAX_PHI_SLOPE, MAX_Z0
+from qtorch.physics.tracking.segments import MAX_PHI_SLOPE, MAX_Z0
 
 log = logging.getLogger(__name__)
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from qtorch.physics.barrel import CURVATURE_AT_1_GEV, Particles, propagate
+from qtorch.physics.tracking.barrel import CURVATURE_AT_1_GEV, Particles, propagate
 
 
 def test_propagation_agrees_with_stepping_through_the_field():

@@ -7,11 +7,11 @@ need not learn those symmetries. Their scales are fixed by the detector, so noth
 import numpy as np
 import torch
 
-from qtorch.data.hit_graph import HitGraph
+from qtorch.data.tracking.hit_graph import HitGraph
 from qtorch.nn import Graph
-from qtorch.physics.barrel import CURVATURE_AT_1_GEV
-from qtorch.physics.chains import smooth_pairs, z0_error
-from qtorch.physics.segments import Helices, consecutive_segments, fit_helices
+from qtorch.physics.tracking.barrel import CURVATURE_AT_1_GEV
+from qtorch.physics.tracking.chains import smooth_pairs, z0_error
+from qtorch.physics.tracking.segments import Helices, consecutive_segments, fit_helices
 
 # Three times the widest kink of a true track, which comes from the z resolution of the long strips.
 _MAX_ETA_KINK = 0.2

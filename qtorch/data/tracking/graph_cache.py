@@ -2,22 +2,21 @@
 
 import hashlib
 import logging
-from functools import cache
-from importlib.resources import files as package_files
 from pathlib import Path
 
+from qtorch.data import event_files, raw_event, readers
 from qtorch.data.cache import read_arrays, save_arrays
 from qtorch.data.event_files import EventFiles, read_event
-from qtorch.data.graph_building import GraphCuts, build_graph
-from qtorch.data.hit_graph import HitGraph
+from qtorch.data.tracking import graph_building, hit_graph
+from qtorch.data.tracking.graph_building import GraphCuts, build_graph
+from qtorch.data.tracking.hit_graph import HitGraph
+from qtorch.files import source_digest
+from qtorch.physics import tracking as geometry
 
 log = logging.getLogger(__name__)
 
 _ARRAYS = ("hits", "edges", "labels", "rows", "beam_spot")
-_BUILDERS = {
-    "qtorch.data": ("csv_files", "table_files", "event_files", "raw_event", "graph_building"),
-    "qtorch.physics": ("barrel", "chains", "modules", "segments"),
-}
+_BUILDERS = (readers, event_files, raw_event, graph_building, hit_graph, geometry)
 
 
 class GraphCache:
@@ -45,7 +44,7 @@ class GraphCache:
         return graph
 
     def _key(self, files: EventFiles) -> str:
-        key = hashlib.sha256(_code_digest() + repr(self.cuts).encode())
+        key = hashlib.sha256(f"{source_digest(*_BUILDERS)} {self.cuts!r}".encode())
         for path in files.with_truth():
             with path.open("rb") as stream:
                 key.update(hashlib.file_digest(stream, "sha256").digest())
@@ -59,11 +58,3 @@ class GraphCache:
             log.warning(
                 "Cannot cache graphs in %s (%s). Set data.cache to another folder.", self.folder, error
             )
-
-
-@cache
-def _code_digest() -> bytes:
-    sources = (
-        package_files(package) / f"{name}.py" for package, names in _BUILDERS.items() for name in names
-    )
-    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).digest()

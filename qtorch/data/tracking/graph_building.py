@@ -5,11 +5,11 @@ from itertools import product
 
 import numpy as np
 
-from qtorch.data.hit_graph import HitGraph, event_name, subgraph
 from qtorch.data.raw_event import RawEvent, Truth
-from qtorch.physics.barrel import BEAM_SPOT_LENGTH
-from qtorch.physics.chains import LOWEST_PT, beam_spot_length, connect_chains
-from qtorch.physics.segments import (
+from qtorch.data.tracking.hit_graph import HitGraph, event_name, subgraph
+from qtorch.physics.tracking.barrel import BEAM_SPOT_LENGTH
+from qtorch.physics.tracking.chains import LOWEST_PT, beam_spot_length, connect_chains
+from qtorch.physics.tracking.segments import (
     MAX_PHI_SLOPE,
     MAX_Z0,
     connect_layers,

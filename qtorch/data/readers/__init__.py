@@ -1,0 +1,1 @@
+"""Reading tables from the file formats that analyses use."""

@@ -1,0 +1,1 @@
+"""Hit graphs: reading, building, simulating and batching them."""

@@ -21,7 +21,7 @@ from qtorch.cli.checkpoint import load_run
 from qtorch.cli.compare_runs import read_run
 from qtorch.data import MNISTData, PileupData, TableData
 
-RUNS = Path(__file__).parent / "cli/format1"
+RUNS = Path(__file__).parent / "runs/format1"
 SPARE = 2**31  # Arrow reserves address space a GiB at a time.
 
 

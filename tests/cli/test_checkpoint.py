@@ -70,7 +70,7 @@ def test_a_truncated_checkpoint_says_so(simulation_run, tmp_path, length):
 
 
 def test_the_format_of_a_new_table_can_be_named(tmp_path):
-    folder = Path(__file__).parent / "format1"
+    folder = Path(__file__).parents[1] / "runs" / "format1"
     jets = pd.read_csv(folder / "inputs/jets.csv").assign(remark="é")
     jets.to_csv(tmp_path / "jets.csv", encoding="cp1252", index=False)
     _, data = load_run(folder / "vqc_angle", overrides=["data.encoding=cp1252", "backend.shots=10"])

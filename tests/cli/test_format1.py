@@ -7,7 +7,7 @@ from qtorch.cli.compare_runs import find_runs, read_run
 from qtorch.cli.predict import predict
 from qtorch.report.compare import compare
 
-FOLDER = Path(__file__).parent / "format1"
+FOLDER = Path(__file__).parents[1] / "runs" / "format1"
 INPUTS = {
     "qgnn": "graph.npz",
     "vqc_angle": "jets.csv",
@@ -27,5 +27,5 @@ def test_an_earlier_run_gives_the_predictions_it_gave_then(model, source, tmp_pa
 
 
 def test_earlier_runs_can_be_compared():
-    finished, _ = find_runs([FOLDER])
+    finished, _ = find_runs([FOLDER / name for name in INPUTS])
     assert len(compare([read_run(folder) for folder in finished]).table) == len(INPUTS)

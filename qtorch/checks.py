@@ -60,7 +60,5 @@ def suggestion(name: str, choices: Iterable[str] | Mapping[str, str], cutoff: fl
 
 def require_fractions(validation: float, test: float) -> None:
     """Raise a ValueError unless the two shares leave some data for training."""
-    if not (
-        all(isinstance(share, float) and share > 0 for share in (validation, test)) and validation + test < 1
-    ):
-        raise ValueError("validation_fraction and test_fraction must be positive, with a sum below 1.")
+    if validation + test >= 1:
+        raise ValueError("validation_fraction and test_fraction must have a sum below 1.")

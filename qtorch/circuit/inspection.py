@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from types import CellType, CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
-from qtorch import checks
+from qtorch import arguments, checks
 
 _STATELESS = {
     *("pennylane", "pennylane_lightning", "torch", "numpy", "scipy", "autoray", "autograd", "networkx"),
@@ -121,7 +121,8 @@ def module_name(value: Any) -> str:
 def is_library(value: Any) -> bool:
     """Whether a value comes from a library that is known to keep no state of its own."""
     name = module_name(value)
-    return name.partition(".")[0] in _STATELESS or name == checks.__name__
+    is_checker = getattr(value, "__globals__", None) is vars(arguments)
+    return name.partition(".")[0] in _STATELESS or name == checks.__name__ or is_checker
 
 
 def is_users_method(member: Any) -> bool:

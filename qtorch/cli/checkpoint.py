@@ -13,6 +13,7 @@ from torch import nn
 
 from qtorch.cli.allowance import Allowance
 from qtorch.cli.assembly import Settings, build_model, import_targets, override_backend, subject, with_backend
+from qtorch.cli.format1 import migrated
 from qtorch.cli.run_folder import CHECKPOINT, atomic_write
 from qtorch.cli.trust import require_local_backends, require_own_code
 from qtorch.data.readers.limits import require_archive
@@ -43,8 +44,9 @@ def load_run(run: str | Path, trust: bool = False, overrides: Sequence[str] = ()
     """
     path = Path(run) / CHECKPOINT if Path(run).is_dir() else Path(run)
     checkpoint = _read(path)
-    group = subject(checkpoint["config"])
-    settings = {key: checkpoint["config"][key] for key in ("model", group, "backend", "seed")}
+    config = migrated(checkpoint["config"], path)
+    group = subject(config)
+    settings = {key: config[key] for key in ("model", group, "backend", "seed")}
     if not trust:
         require_own_code(settings, path)
         # The model's and the data's `backend` keys are always replaced, and the saved group on request.

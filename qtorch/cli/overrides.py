@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 from types import NoneType, UnionType
-from typing import Any, Union, get_args, get_origin
+from typing import Annotated, Any, Union, get_args, get_origin
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import OverrideParseException
@@ -90,7 +90,8 @@ def _annotations(node: Mapping[str, Any], name: str) -> Iterator[Any]:
 
 
 def _members(annotation: Any) -> tuple[Any, ...]:
-    return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
+    members = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
+    return tuple(get_args(each)[0] if get_origin(each) is Annotated else each for each in members)
 
 
 def _is_list(annotation: Any) -> bool:
@@ -101,6 +102,7 @@ def _fits(value: Any, annotation: Any) -> bool:
     """Whether a plain `value` can stand for `annotation`. What we cannot judge passes."""
     if len(members := _members(annotation)) > 1:
         return any(_fits(value, member) for member in members)
+    (annotation,) = members
     is_number = isinstance(value, int | float) and not isinstance(value, bool) and not math.isnan(value)
     if _is_list(annotation):
         item = get_args(annotation)[0] if len(set(get_args(annotation)) - {...}) == 1 else Any

@@ -9,6 +9,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from qtorch.cli import run_folder
 from qtorch.cli.assembly import Settings, subject, with_backend
+from qtorch.cli.format1 import migrated
 from qtorch.cli.start import Start
 from qtorch.cli.trust import require_trusted, walk
 
@@ -70,7 +71,7 @@ def _read(source: Path) -> Settings:
             "logger": dict() | None,
         } if isinstance(settings[subject(settings)], dict):
             list(walk(settings, source))  # It limits the size.
-            return settings
+            return migrated(settings, source)
     raise ValueError(f"{source} is not the config of a qtorch run.")
 
 

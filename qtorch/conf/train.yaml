@@ -10,6 +10,7 @@ defaults:
   - experiment: null
   - override hydra/job_logging: stdout
 
+config_version: 2  # Tells a saved config from one of 0.2.0, whose classes had other defaults.
 seed: 0
 resume: null  # The folder of a stopped run, which continues with its own settings.
 trust: false  # Lets a resumed run's config name code from outside qtorch.

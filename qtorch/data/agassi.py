@@ -1,15 +1,15 @@
 """The data module for the phases of the extended Agassi model."""
 
-import math
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from pydantic import Field
 
-from qtorch.checks import require_choice, require_positive
+from qtorch.arguments import Count, Positive, Whole, checked
 from qtorch.data.classification import Source
 from qtorch.data.examples import Examples
-from qtorch.data.phases import PhaseData, grid_points, require_grid, require_room
+from qtorch.data.phases import PhaseData, grid_points, require_room
 from qtorch.physics import agassi
 
 __all__ = ["AgassiData"]
@@ -27,6 +27,7 @@ CUTS = (
 """A line through each boundary between two phases. None is the coupling that varies"""
 
 _MAX_GRID = 200
+_SPLIT: dict[str, Any] = {"validation_fraction": 0.03, "test_fraction": 0.1, "batch_size": 256}
 
 
 class AgassiData(PhaseData):
@@ -40,31 +41,27 @@ class AgassiData(PhaseData):
         grid: The number of values in [0, 2] of each of χ, Σ and Λ.
         times, max_time: The number of equally spaced times, and the last, in units of ħ/ε.
         backend: As for `QuantumLayer`.
-        settings: Those of `ClassificationData`.
+        settings: Those of `ClassificationData`. By default, 3% of the points validate, 10% test, and a batch
+            holds 256.
     """
 
     coupling_names = ("chi", "sigma", "lambda")
     phase_names = agassi.PHASES
 
+    @checked
     def __init__(
         self,
-        evolution: str = "trotter",
-        trotter_steps: int = 6,
+        evolution: Literal["trotter", "exact"] = "trotter",
+        trotter_steps: Count = 6,
         taper: bool = True,
-        site_order: str = "descending",
-        grid: int = 21,
-        times: int = 100,
-        max_time: float = 10.0,
+        site_order: Literal["descending", "paired"] = "descending",
+        grid: Annotated[Whole, Field(ge=4, le=_MAX_GRID)] = 21,
+        times: Count = 100,
+        max_time: Positive = 10.0,
         backend: Any = None,
         **settings: Any,
     ) -> None:
-        super().__init__(**settings)
-        require_choice(["trotter", "exact"], evolution=evolution)
-        require_choice(agassi.SITE_ORDERS, site_order=site_order)
-        require_positive(trotter_steps=trotter_steps, times=times)
-        require_grid(grid, _MAX_GRID)
-        if not isinstance(max_time, int | float) or not 0 < max_time < math.inf:
-            raise ValueError(f"max_time must be a positive number, not {max_time!r}.")
+        super().__init__(**_SPLIT | settings)
         self.evolution, self.trotter_steps, self.taper = evolution, trotter_steps, taper
         self.site_order, self.grid, self.times, self.max_time = site_order, grid, times, max_time
         self.backend = backend

@@ -1,13 +1,16 @@
 """The data module for the phases of the ANNNI chain."""
 
 from functools import partial
+from typing import Annotated, Literal
 
 import numpy as np
+from pydantic import Field
 from tqdm import tqdm
 
-from qtorch.checks import MAX_LISTED_WIRES, require_choice, require_positive
+from qtorch.arguments import Count, Whole, checked
+from qtorch.checks import MAX_LISTED_WIRES
 from qtorch.data.cache import Arrays, cached
-from qtorch.data.phases import PhaseData, grid_points, require_grid, require_room
+from qtorch.data.phases import PhaseData, grid_points, require_room
 from qtorch.data.splits import at_most
 from qtorch.files import source_digest
 from qtorch.physics import annni, annni_vqe
@@ -18,6 +21,7 @@ LIMITS = (1.0, 2.0)
 """The largest κ and h"""
 
 _MAX_GRID = 1000
+_AxisPoints = Annotated[Whole, Field(ge=8)]  # Fewer may miss a phase.
 
 
 class ANNNIData(PhaseData):
@@ -36,15 +40,16 @@ class ANNNIData(PhaseData):
     coupling_names = ("kappa", "h")
     phase_names = annni.PHASES
 
+    @checked
     def __init__(
         self,
-        spins: int = 12,
-        states: str = "vqe",
-        vqe_sweeps: int = 2,
-        vqe_steps: int = 300,
-        grid: int = 20,
-        train_size: int = 40,
-        validation_size: int = 40,
+        spins: Annotated[Whole, Field(ge=annni.MIN_SPINS, le=MAX_LISTED_WIRES)] = 12,
+        states: Literal["vqe", "exact"] = "vqe",
+        vqe_sweeps: Count = 2,
+        vqe_steps: Count = 300,
+        grid: Annotated[Whole, Field(ge=4, le=_MAX_GRID)] = 20,
+        train_size: _AxisPoints = 40,
+        validation_size: _AxisPoints = 40,
         cache: bool = True,
         test_path: str | None = None,
         test_size: int | None = None,
@@ -54,13 +59,6 @@ class ANNNIData(PhaseData):
         super().__init__(
             test_path=test_path, test_size=test_size, batch_size=batch_size, split_seed=split_seed
         )
-        annni.require_spins(spins, MAX_LISTED_WIRES)
-        require_choice(["vqe", "exact"], states=states)
-        require_positive(vqe_sweeps=vqe_sweeps, vqe_steps=vqe_steps)
-        require_grid(grid, _MAX_GRID)
-        for name, size in (("train_size", train_size), ("validation_size", validation_size)):
-            if not isinstance(size, int) or size < 8:
-                raise ValueError(f"data.{name} must be 8 or more, to hold every phase, not {size!r}.")
         self.spins, self.states, self.vqe_sweeps, self.vqe_steps = spins, states, vqe_sweeps, vqe_steps
         self.grid, self.axis_sizes, self.cache = grid, (train_size, validation_size), cache
         self.vqe_quality: dict[str, np.ndarray] = {}

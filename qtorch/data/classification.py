@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from lightning import LightningDataModule
 
-from qtorch.checks import require_fractions, require_positive
+from qtorch.arguments import Count, Seed, Share, checked
+from qtorch.checks import require_fractions
 from qtorch.data.batches import Batches
 from qtorch.data.examples import MEMORY_VALUES, Examples
 from qtorch.data.labels import Label, class_indices, find_classes
@@ -46,26 +47,23 @@ class ClassificationData(LightningDataModule, ABC):
         split_seed: Decides the split. It is apart from the run's seed, so that all runs share one test set.
     """
 
+    @checked
     def __init__(
         self,
         path: str | None = None,
         test_path: str | None = None,
         classes: Sequence[Label] | None = None,
-        validation_fraction: float = 0.15,
-        test_fraction: float = 0.2,
-        train_size: int | None = None,
-        validation_size: int | None = 10_000,
-        test_size: int | None = None,
-        batch_size: int | None = 128,
-        split_seed: int = 0,
+        validation_fraction: Share = 0.15,
+        test_fraction: Share = 0.2,
+        train_size: Count | None = None,
+        validation_size: Count | None = 10_000,
+        test_size: Count | None = None,
+        batch_size: Count | None = 128,
+        split_seed: Seed = 0,
     ) -> None:
         super().__init__()
         require_fractions(validation_fraction, test_fraction)
         self.sizes = {"train_size": train_size, "validation_size": validation_size, "test_size": test_size}
-        limits = self.sizes | {"batch_size": batch_size}
-        require_positive(**{name: size for name, size in limits.items() if size is not None})
-        if not isinstance(split_seed, int) or split_seed < 0:
-            raise ValueError(f"split_seed must be a whole number of zero or more, not {split_seed!r}.")
         self.path, self.test_path, self.chosen_classes = path, test_path, classes
         self.validation_fraction, self.test_fraction = validation_fraction, test_fraction
         self.batch_size, self.split_seed = batch_size, split_seed

@@ -1,8 +1,6 @@
 """The data modules for handwritten digits: MNIST, and scikit-learn's small set."""
 
-import gzip
 import math
-import zlib
 from pathlib import Path
 from typing import IO, Any
 
@@ -11,6 +9,7 @@ import numpy as np
 from qtorch.data.classification import ClassificationData, Source, existing
 from qtorch.data.downloads import fetch
 from qtorch.data.examples import Examples
+from qtorch.data.readers.content import decompressed
 from qtorch.data.readers.limits import require_content
 from qtorch.data.readers.table import Table
 
@@ -94,15 +93,11 @@ class DigitsData(MNISTData):
 
 def read_idx(path: Path, dimensions: int) -> np.ndarray:
     """The array of unsigned bytes in an IDX file, which must have this many `dimensions`."""
-    with path.open("rb") as file:
-        # Browsers unpack downloads and keep the name, so the content decides.
-        stream: Any = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
-        try:
+    try:
+        with decompressed(path) as stream:
             return _decode_idx(path, stream, dimensions)
-        except (OSError, EOFError, zlib.error) as error:
-            raise ValueError(f"{path} is a damaged gzip file.") from error
-        except ValueError as error:
-            raise ValueError(f"Cannot read {path}: {error}") from error
+    except ValueError as error:
+        raise ValueError(f"Cannot read {path}: {error}") from error
 
 
 def _decode_idx(path: Path, stream: IO[bytes], dimensions: int) -> np.ndarray:

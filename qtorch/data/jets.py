@@ -3,12 +3,12 @@
 import logging
 import re
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from qtorch.checks import require_choice
+from qtorch.arguments import checked
 from qtorch.data.classification import SAMPLES, Source
 from qtorch.data.downloads import fetch
 from qtorch.data.examples import Examples
@@ -44,10 +44,14 @@ class JetData(TableData):
     Other settings are those of `TableData`.
     """
 
+    @checked
     def __init__(
-        self, feature_set: str = "complete", download: bool = False, url: str | None = None, **settings: Any
+        self,
+        feature_set: Literal["complete", "muon"] = "complete",
+        download: bool = False,
+        url: str | None = None,
+        **settings: Any,
     ) -> None:
-        require_choice(_PARTICLES, feature_set=feature_set)
         features = [f"{name}_{part}" for name in _PARTICLES[feature_set] for part in ("Q", "pTrel", "dist")]
         super().__init__(**{"label": "Jet_LABEL", "features": [*features, "Jet_QTOT"], **settings})
         self.feature_set, self.download, self.url = feature_set, download, url or URL

@@ -113,9 +113,3 @@ def require_room(points: int, values: int) -> None:
             f"{points:,} points of {values:,} values each need {size / 2**30:,.1f} GiB, and this process can "
             f"have {memory_limit() / 2**30:,.1f} GiB. Use fewer points, or fewer spins or times."
         )
-
-
-def require_grid(side: int, most: int) -> None:
-    """Raise a ValueError unless a grid has from 4 to `most` values of each coupling."""
-    if not isinstance(side, int) or not 4 <= side <= most:
-        raise ValueError(f"data.grid must be a whole number from 4 to {most}, not {side!r}.")

@@ -2,12 +2,12 @@
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import h5py
 import numpy as np
 
-from qtorch.checks import require_choice
+from qtorch.arguments import checked
 from qtorch.data.classification import SAMPLES, ClassificationData, Source
 from qtorch.data.downloads import fetch
 from qtorch.data.examples import Examples
@@ -61,18 +61,16 @@ class PileupData(ClassificationData):
     the official files that `download` fetches from `url`. Other settings are those of `ClassificationData`.
     """
 
+    @checked
     def __init__(
         self,
-        kind: str = "features",
+        kind: Literal["features", "images"] = "features",
         pileup: bool = True,
         download: bool = False,
         url: str | None = None,
         **settings: Any,
     ) -> None:
         super().__init__(**settings)
-        require_choice(_FOLDERS, kind=kind)
-        if not isinstance(pileup, bool):
-            raise ValueError(f"data.pileup must be true or false, not {pileup!r}.")
         self.kind, self.pileup, self.download, self.url = kind, pileup, download, url or URL
 
     def sources(self) -> tuple[Source, Source | None]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from qtorch.arguments import checked
 from qtorch.data.classification import ClassificationData
 from qtorch.data.examples import Examples
 from qtorch.data.feature_checks import check_features, choose_features
@@ -28,6 +29,7 @@ class TableData(ClassificationData):
         settings: Those of `ClassificationData`.
     """
 
+    @checked
     def __init__(
         self,
         label: str | None = None,
@@ -40,8 +42,6 @@ class TableData(ClassificationData):
         **settings: Any,
     ) -> None:
         super().__init__(**settings)
-        if not isinstance(decimal_comma, bool):
-            raise ValueError(f"data.decimal_comma must be true or false, not {decimal_comma!r}.")
         if label is None:
             raise ValueError("Name the table and its column of labels: data.path=FILE data.label=COLUMN.")
         self.label, self.weight = str(label), None if weight is None else str(weight)

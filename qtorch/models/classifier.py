@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -12,7 +13,7 @@ from qtorch.checks import require_choice
 from qtorch.data import ClassificationData, Examples
 from qtorch.data.classification import EVALUATION_ROWS
 from qtorch.metrics import ClassScores
-from qtorch.models.minimised import MinimisedModule, OptimizerFactory, gathered, require_finite
+from qtorch.models.minimised import DEFAULT_LR, MinimisedModule, OptimizerFactory, gathered, require_finite
 from qtorch.nn import QSVM, Preprocessing
 from qtorch.nn.kernel import Batch
 
@@ -36,8 +37,9 @@ class Classifier(MinimisedModule):
         loss: "cross_entropy", or "square" for the squared error of the probabilities.
         sparsity: Training adds this, over the root of the training size, times the sum of the network's
             `feature_norms()` to the loss. This group lasso switches off features that carry only noise.
+            By default it is the network's `default_sparsity`, or else 0.
         keep_best: Whether training ends with the weights of the lowest validation loss, or with the last.
-        optimizer: Builds the optimiser from the parameters.
+        optimizer: Builds the optimiser from the parameters. By default Adam, at the network's `default_lr`.
     """
 
     task = "classification"
@@ -46,16 +48,18 @@ class Classifier(MinimisedModule):
         self,
         network: nn.Module | Callable[..., nn.Module],
         loss: str = "cross_entropy",
-        sparsity: float = 0.0,
+        sparsity: float | None = None,
         keep_best: bool = True,
-        optimizer: OptimizerFactory = torch.optim.Adam,
+        optimizer: OptimizerFactory | None = None,
         **settings: Any,
     ) -> None:
-        super().__init__(optimizer)
         require_choice(["cross_entropy", "square"], loss=loss)
         if isinstance(network, nn.Module) and settings:
             raise ValueError(f"The network is already built, so it cannot take {sorted(settings)}.")
-        self.network = network if isinstance(network, nn.Module) else network(**settings)
+        built = network if isinstance(network, nn.Module) else network(**settings)
+        super().__init__(optimizer or partial(torch.optim.Adam, lr=getattr(built, "default_lr", DEFAULT_LR)))
+        self.network = built
+        sparsity = getattr(built, "default_sparsity", 0.0) if sparsity is None else sparsity
         if not isinstance(sparsity, int | float) or not sparsity >= 0:
             raise ValueError(f"sparsity must be a number of zero or more, not {sparsity!r}.")
         self.loss_name, self.sparsity, self.keep_best = loss, sparsity, keep_best

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from qtorch.data.tracking.trackml import Batch
-from qtorch.models.minimised import MinimisedModule, OptimizerFactory
+from qtorch.models.minimised import ADAM, MinimisedModule, OptimizerFactory
 from qtorch.nn import Graph
 
 
@@ -22,7 +22,7 @@ class EdgeClassifier(MinimisedModule):
     def __init__(
         self,
         network: nn.Module,
-        optimizer: OptimizerFactory = torch.optim.Adam,
+        optimizer: OptimizerFactory = ADAM,
         balance_classes: bool = False,
         constant_rate: bool = False,
     ) -> None:

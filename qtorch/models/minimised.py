@@ -1,6 +1,7 @@
 """Driving any `torch.optim` optimiser from Lightning, whether or not it uses gradients."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -15,6 +16,9 @@ from qtorch.data.batches import rank_and_world
 
 T = TypeVar("T")
 OptimizerFactory = Callable[[Iterable[nn.Parameter]], Optimizer]
+
+DEFAULT_LR = 0.01
+ADAM = partial(torch.optim.Adam, lr=DEFAULT_LR)
 
 _WARM_UP_FRACTION = 0.15
 _LEAST_SCHEDULED_STEPS = 10  # A shorter cycle would spend its few steps at a rate of nearly zero.

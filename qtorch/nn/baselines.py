@@ -7,20 +7,24 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from qtorch.checks import require_positive
-from qtorch.nn.preprocessing import Preprocessing
+from qtorch.arguments import Count, NonNegative, checked
+from qtorch.nn.preprocessing import Preprocessing, Scaling
 
 
 class DNN(nn.Sequential):
     """Preprocessing, then dense layers of the widths `hidden`: (batch, *input_shape) to (batch, classes)."""
 
+    default_lr = 0.01
+    default_sparsity = 0.3
+
+    @checked
     def __init__(
         self,
         input_shape: Sequence[int],
         classes: int,
-        hidden: Sequence[int] = (64, 64),
-        dropout: float = 0.0,
-        scaling: str = "auto",
+        hidden: Sequence[Count] = (64, 64),
+        dropout: NonNegative = 0.0,
+        scaling: Scaling = "auto",
     ) -> None:
         preprocess = Preprocessing(input_shape, scaling)
         dense = _dense([math.prod(preprocess.output_shape), *hidden], classes, dropout)
@@ -40,15 +44,18 @@ class CNN(nn.Sequential):
     With `skip`, the dense layers get the preprocessed input as well as the convolutions' output.
     """
 
+    default_lr = 0.005
+
+    @checked
     def __init__(
         self,
         input_shape: Sequence[int],
         classes: int,
-        channels: Sequence[int] = (16, 32),
-        kernel: int = 5,
-        hidden: Sequence[int] = (64,),
-        dropout: float = 0.2,
-        scaling: str = "auto",
+        channels: Sequence[Count] = (16, 32),
+        kernel: Count = 5,
+        hidden: Sequence[Count] = (64,),
+        dropout: NonNegative = 0.2,
+        scaling: Scaling = "auto",
         skip: bool = False,
     ) -> None:
         if len(input_shape) not in (2, 3):
@@ -61,10 +68,9 @@ class CNN(nn.Sequential):
         depth, *size = preprocess.output_shape
         layers: list[nn.Module] = []
         for width in channels:
-            require_positive(channels=width, kernel=kernel)
             layers += [convolution(depth, width, kernel, stride=2, padding=kernel // 2), nn.SiLU()]
             depth, size = width, [(each - kernel % 2) // 2 + 1 for each in size]
-        features = depth * math.prod(size) + skip * math.prod(preprocess.output_shape)
+        features = depth * math.prod(size) + (math.prod(preprocess.output_shape) if skip else 0)
         dense = _dense([features, *hidden], classes, dropout)
         super().__init__(preprocess, *([_BesideInput(*layers)] if skip else layers), nn.Flatten(), *dense)
 
@@ -77,6 +83,5 @@ class _BesideInput(nn.Sequential):
 def _dense(widths: Sequence[int], classes: int, dropout: float) -> list[nn.Module]:
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(widths):
-        require_positive(hidden=outputs)
         layers += [nn.Linear(inputs, outputs), nn.SiLU(), nn.Dropout(dropout)]
     return [*layers, nn.Linear(widths[-1], classes)]

@@ -6,7 +6,7 @@ from typing import Any
 import pennylane as qml
 from torch import Tensor, nn
 
-from qtorch.checks import require_positive
+from qtorch.arguments import Count, Wires, checked
 from qtorch.nn.ansatz import TTN, Ansatz
 from qtorch.nn.embedding import AngleEmbedding, Embedding
 from qtorch.nn.layer import QuantumLayer
@@ -15,14 +15,14 @@ BlockFactory = Callable[[int, int], nn.Module]
 """Builds a block from its input and output widths, as `nn.Linear` does."""
 
 
+@checked
 def parallel_circuits(
-    embedding: Embedding, ansatz: Ansatz, wires: int, circuits: int = 1, backend: Any = None
+    embedding: Embedding, ansatz: Ansatz, wires: Wires, circuits: Wires = 1, backend: Any = None
 ) -> QuantumLayer:
     """One layer that runs `circuits` independent circuits side by side, each with its own weights.
 
     It maps angles (batch, circuits × wires) to ⟨Z⟩ of every readout wire, (batch, circuits × readouts).
     """
-    require_positive(wires=wires, circuits=circuits)
 
     def circuit(inputs: Tensor, weights: Tensor) -> list[Any]:
         if inputs.shape[-1] != circuits * wires:
@@ -44,12 +44,13 @@ class QuantumBlock(nn.Module):
     The circuits are the block's only non-linearity. By default they are TTNs behind an RY embedding.
     """
 
+    @checked
     def __init__(
         self,
         inputs: int,
         outputs: int,
-        circuits: int = 8,
-        wires: int = 4,
+        circuits: Wires = 8,
+        wires: Wires = 4,
         embedding: Embedding | None = None,
         ansatz: Ansatz | None = None,
         backend: Any = None,
@@ -70,6 +71,6 @@ class QuantumBlock(nn.Module):
 class ClassicalBlock(nn.Sequential):
     """The twin of `QuantumBlock`: one hidden layer of SiLU units in place of the circuits."""
 
-    def __init__(self, inputs: int, outputs: int, hidden: int = 27) -> None:
-        require_positive(hidden=hidden)
+    @checked
+    def __init__(self, inputs: int, outputs: int, hidden: Count = 27) -> None:
         super().__init__(nn.Linear(inputs, hidden), nn.SiLU(), nn.Linear(hidden, outputs))

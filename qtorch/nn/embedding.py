@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Literal
 
 import pennylane as qml
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from qtorch.checks import require_listable, require_positive
+from qtorch.arguments import Count, Number, checked
+from qtorch.checks import require_listable
 
 
 class Embedding(ABC):
@@ -34,14 +36,12 @@ class AngleEmbedding(Embedding):
     """Rotates each wire by one input, in radians, about the axis "X" or "Y".
 
     Further inputs, up to `features_per_wire` for each wire, start again at the first wire. Each such round
-    alternates between Z and `axis`, since two turns about one axis would only add up.
+    alternates between Z and `axis`, since two turns about one axis would only add up. Z cannot come first,
+    as it changes only the phase of |0⟩.
     """
 
-    def __init__(self, axis: str = "Y", features_per_wire: int = 1) -> None:
-        # A rotation about Z only changes the phase of |0>, so the inputs would be ignored.
-        if axis not in ("X", "Y"):
-            raise ValueError(f"The embedding axis must be X or Y, not {axis!r}.")
-        require_positive(features_per_wire=features_per_wire)
+    @checked
+    def __init__(self, axis: Literal["X", "Y"] = "Y", features_per_wire: Count = 4) -> None:
         self.axis = axis
         self.features_per_wire = features_per_wire
 
@@ -66,13 +66,15 @@ class EntanglingEmbedding(AngleEmbedding):
 class AmplitudeEmbedding(Embedding):
     """The features, padded with zeros and normalised, as the amplitudes of the state.
 
-    A state forgets the length and the overall sign of its vector. With `offset`, the first amplitude holds
-    that constant before normalising, which preserves both at the price of one feature.
+    A state forgets the length and the overall sign of its vector. So the first amplitude holds the constant
+    `offset` before normalising, which preserves both at the price of one feature. None leaves it out, as
+    inputs that are quantum states already require.
     """
 
     repeatable = False
 
-    def __init__(self, offset: float | None = None) -> None:
+    @checked
+    def __init__(self, offset: Number | None = 8.0) -> None:
         self.offset = offset
 
     def capacity(self, wires: int) -> int:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from qtorch.checks import require_positive
+from qtorch.arguments import Count, Rounds, checked
 from qtorch.nn.blocks import BlockFactory, QuantumBlock
 
 
@@ -61,16 +61,16 @@ class SegmentGNN(nn.Module):
     so the same class is the quantum model and its classical twin.
     """
 
+    @checked
     def __init__(
         self,
         edge_features: int,
         pair_features: int,
-        hidden: int = 16,
-        rounds: int = 3,
+        hidden: Count = 16,
+        rounds: Rounds = 3,
         block: BlockFactory = QuantumBlock,
     ) -> None:
         super().__init__()
-        require_positive(hidden=hidden, rounds=rounds)
         self.edge_encoder = block(edge_features, hidden)
         self.pair_encoder = block(pair_features, hidden)
         # An edge network sees the edge's own state and the four sums of `gather`.

@@ -13,11 +13,12 @@ from sklearn.svm import SVC
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from qtorch.arguments import Count, Number, Positive, Wires, checked
 from qtorch.backends import resolve
-from qtorch.checks import require_listable, require_positive
+from qtorch.checks import require_listable
 from qtorch.nn.embedding import Embedding, EntanglingEmbedding
 from qtorch.nn.layer import QuantumLayer
-from qtorch.nn.preprocessing import Preprocessing
+from qtorch.nn.preprocessing import Preprocessing, Reduction, Scaling
 from qtorch.nn.vqc import choose_wires
 
 Batch = tuple[Tensor, Tensor, Tensor]
@@ -58,17 +59,18 @@ class QSVM(nn.Module):
 
     support: Tensor
 
+    @checked
     def __init__(
         self,
         input_shape: Sequence[int],
         classes: int,
-        wires: int | None = None,
+        wires: Wires | None = None,
         embedding: Embedding | None = None,
-        input_scale: float = 0.5,
-        penalties: Sequence[float] = (0.1, 1.0, 10.0),
-        max_rows: int = 8000,
-        scaling: str = "auto",
-        reduction: str = "pca",
+        input_scale: Number = 0.5,
+        penalties: Sequence[Positive] = (0.1, 1.0, 10.0),
+        max_rows: Count = 8000,
+        scaling: Scaling = "auto",
+        reduction: Reduction = "pca",
         backend: Any = None,
     ) -> None:
         super().__init__()
@@ -76,7 +78,6 @@ class QSVM(nn.Module):
             raise ValueError("penalties must list at least one value of the SVM's C.")
         self.embedding = gates = embedding or EntanglingEmbedding()
         self.wires = choose_wires(wires, gates, input_shape)
-        require_positive(max_rows=max_rows)
         require_listable(self.wires, "The kernel")
         self.max_rows = max_rows
         self.classes, self.input_scale, self.penalties = classes, input_scale, penalties

@@ -1,13 +1,20 @@
 """Scaling and reducing inputs. What is fitted lives in buffers, so it is saved with the weights."""
 
+import logging
 import math
 from collections.abc import Sequence
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool2d
 
-from qtorch.checks import require_choice
+from qtorch.arguments import checked
+
+log = logging.getLogger(__name__)
+
+Scaling = Literal["auto", "quantile", "standard", "arctan", "root", "transient", "none"]
+Reduction = Literal["pca", "resize"]
 
 
 class Step(nn.Module):
@@ -180,6 +187,7 @@ _SCALINGS = {
     "root": Root,
     "transient": Transient,
 }
+_USUAL_SCALINGS: dict[int, Scaling] = {1: "quantile", 2: "standard"}
 
 
 class Preprocessing(nn.Sequential):
@@ -190,20 +198,20 @@ class Preprocessing(nn.Sequential):
     `reduction` is "pca", or "resize" for images.
     """
 
+    @checked
     def __init__(
         self,
         input_shape: Sequence[int],
-        scaling: str = "auto",
+        scaling: Scaling = "auto",
         width: int | None = None,
-        reduction: str = "pca",
+        reduction: Reduction = "pca",
     ) -> None:
-        require_choice(["auto", *_SCALINGS, "none"], scaling=scaling)
-        require_choice(["pca", "resize"], reduction=reduction)
         if scaling == "auto":
-            scaling = {1: "quantile", 2: "standard"}.get(len(input_shape), "root")
+            scaling = _USUAL_SCALINGS.get(len(input_shape), "root")
         steps: list[Step] = [] if scaling == "none" else [_SCALINGS[scaling](input_shape)]
         shape = steps[0].output_shape if steps and isinstance(steps[0], Transient) else tuple(input_shape)
         if width is not None and math.prod(shape) > width:
+            _announce_reduction(shape, width, reduction)
             if reduction == "pca":
                 steps.append(PCA(math.prod(shape), width))
                 shape = (width,)
@@ -221,6 +229,17 @@ class Preprocessing(nn.Sequential):
             assert isinstance(step, Step)
             step.fit(inputs)
             inputs = step(inputs)
+
+
+def _announce_reduction(shape: Sequence[int], width: int, reduction: str) -> None:
+    """Images and series are expected to shrink, but a feature that a user chose may be lost."""
+    log.log(
+        logging.WARNING if len(shape) == 1 else logging.INFO,
+        "The circuit holds %d values, so the %d features are reduced by %s. More wires hold more.",
+        width,
+        math.prod(shape),
+        "PCA" if reduction == "pca" else "resizing",
+    )
 
 
 def _image_size(shape: Sequence[int], width: int) -> tuple[int, int]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pennylane as qml
 from torch import Tensor
 
-from qtorch.checks import require_positive
+from qtorch.arguments import Layers, checked
 from qtorch.nn.ansatz import MPS, TTN, Ansatz, PairwiseAnsatz, ring_pairs
 
 
@@ -43,8 +43,8 @@ class CZMPS(_CZBlocks, MPS):
 class Circuit10(Ansatz):
     """RY on each wire, then `layers` times a ring of CZs and RY on each wire. Takes n (layers + 1) angles."""
 
-    def __init__(self, layers: int = 3) -> None:
-        require_positive(layers=layers)
+    @checked
+    def __init__(self, layers: Layers = 3) -> None:
         self.layers = layers
 
     def weight_count(self, wires: Sequence[int]) -> int:
@@ -64,8 +64,8 @@ class Circuit19(Ansatz):
     As in the authors' code, each is CNOT^(θ/π): CRX(θ), with a phase of θ/2 on the control.
     """
 
-    def __init__(self, layers: int = 3) -> None:
-        require_positive(layers=layers)
+    @checked
+    def __init__(self, layers: Layers = 3) -> None:
         self.layers = layers
 
     def weight_count(self, wires: Sequence[int]) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from qtorch.checks import require_positive
+from qtorch.arguments import Count, Rounds, checked
 from qtorch.nn.ansatz import Ansatz
 from qtorch.nn.blocks import BlockFactory, QuantumBlock, parallel_circuits
 from qtorch.nn.embedding import AngleEmbedding
@@ -58,8 +58,8 @@ class EdgeTTN(nn.Module):
 class TanhBlock(nn.Sequential):
     """One hidden layer of tanh units."""
 
-    def __init__(self, inputs: int, outputs: int, hidden: int = 64) -> None:
-        require_positive(hidden=hidden)
+    @checked
+    def __init__(self, inputs: int, outputs: int, hidden: Count = 64) -> None:
         super().__init__(nn.Linear(inputs, hidden), nn.Tanh(), nn.Linear(hidden, outputs))
 
 
@@ -84,17 +84,17 @@ class HepTrkX(nn.Module):
 
     squash = staticmethod(torch.tanh)
 
+    @checked
     def __init__(
         self,
-        hidden: int = 64,
-        rounds: int = 4,
+        hidden: Count = 64,
+        rounds: Rounds = 4,
         block: BlockFactory = TanhBlock,
         phi_sectors: int | None = None,
         edge_features: int = 0,
         pair_features: int = 0,
     ) -> None:
         super().__init__()
-        require_positive(hidden=hidden, rounds=rounds)
         self.rounds, self.phi_sectors = rounds, phi_sectors
         self.input_network = nn.Linear(3, hidden)
         self.edge_network = block(2 * (hidden + 3), 1)

@@ -3,22 +3,25 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import count, pairwise
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import pennylane as qml
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
-from qtorch.checks import require_choice, require_positive
+from qtorch.arguments import Count, Rounds, Wires, checked
 from qtorch.nn.ansatz import Ansatz, ring_pairs
-from qtorch.nn.readout import wires_for
+from qtorch.nn.embedding import AmplitudeEmbedding
+from qtorch.nn.readout import ProbabilityReadout, wires_for
 from qtorch.nn.vqc import VQC
 
 __all__ = ["QCNN", "ChainPooling", "ConvolutionPooling", "QCNNEnsemble"]
 
+Block = Literal["ry", "so4", "su4"]
+
 _BLOCK_WEIGHTS = {"ry": 2, "so4": 6, "su4": 15}
 _POOLING_WEIGHTS = 2
-_MAX_MEMBERS = 100
 
 
 class ConvolutionPooling(Ansatz):
@@ -29,9 +32,8 @@ class ConvolutionPooling(Ansatz):
     2 angles.
     """
 
-    def __init__(self, block: str = "su4", convolutions: int = 1, kept: int = 1) -> None:
-        require_choice(_BLOCK_WEIGHTS, block=block)
-        require_positive(convolutions=convolutions, kept=kept)
+    @checked
+    def __init__(self, block: Block = "su4", convolutions: Rounds = 1, kept: Count = 1) -> None:
         self.block, self.convolutions, self.kept = block, convolutions, kept
         self.weights_per_block = _BLOCK_WEIGHTS[block]
 
@@ -79,8 +81,8 @@ class ChainPooling(Ansatz):
     the wires until `kept` are left.
     """
 
-    def __init__(self, convolutions: int = 1, kept: int = 2) -> None:
-        require_positive(convolutions=convolutions, kept=kept)
+    @checked
+    def __init__(self, convolutions: Rounds = 1, kept: Count = 2) -> None:
         self.convolutions, self.kept = convolutions, kept
 
     def convolve(self, angles: Iterator[Any], wires: Sequence[int]) -> None:
@@ -130,23 +132,34 @@ class ChainPooling(Ansatz):
 class QCNN(VQC):
     """A `VQC` that pools down to just enough wires to tell the classes apart.
 
-    `block` is one of those of `ConvolutionPooling`, or "chain" for `ChainPooling`.
+    `block` is one of those of `ConvolutionPooling`, or "chain" for `ChainPooling`. The defaults are those of
+    `model=qcnn`: an `AmplitudeEmbedding` with fixed scales, uniform initial angles and `ProbabilityReadout`.
     """
 
+    default_lr = 0.03
+    default_sparsity = 0.0
+
+    @checked
     def __init__(
         self,
         input_shape: Sequence[int],
         classes: int,
-        wires: int | None = 8,
-        block: str = "su4",
-        convolutions: int = 1,
+        wires: Wires | None = 6,
+        block: Literal[Block, "chain"] = "su4",
+        convolutions: Rounds = 3,
         ansatz: Ansatz | None = None,
         **settings: Any,
     ) -> None:
-        require_choice([*_BLOCK_WEIGHTS, "chain"], block=block)
         layout = ChainPooling if block == "chain" else partial(ConvolutionPooling, block)
         ansatz = ansatz or layout(convolutions, kept=wires_for(classes))
-        super().__init__(input_shape, classes, wires, layers=1, ansatz=ansatz, **settings)
+        defaults: dict[str, Any] = {
+            "embedding": AmplitudeEmbedding(),
+            "readout": ProbabilityReadout(),
+            "train_scales": False,
+            "initial_spread": None,
+            "final_rotations": False,
+        }
+        super().__init__(input_shape, classes, wires, layers=1, ansatz=ansatz, **defaults | settings)
 
 
 class QCNNEnsemble(nn.ModuleList):
@@ -155,10 +168,8 @@ class QCNNEnsemble(nn.ModuleList):
     It returns the mean of their logits, which for `DirectReadout` are log-probabilities.
     """
 
-    def __init__(self, members: int = 1, **settings: Any) -> None:
-        require_positive(members=members)
-        if members > _MAX_MEMBERS:
-            raise ValueError(f"members is {members:,}, and the limit is {_MAX_MEMBERS}.")
+    @checked
+    def __init__(self, members: Annotated[Count, Field(le=100)] = 1, **settings: Any) -> None:
         super().__init__(QCNN(**settings) for _ in range(members))
 
     def forward(self, inputs: Tensor) -> Tensor:

@@ -7,7 +7,8 @@ from typing import Any
 import pennylane as qml
 from torch import Tensor, nn
 
-from qtorch.checks import require_listable, require_positive
+from qtorch.arguments import Wires, checked
+from qtorch.checks import require_listable
 
 
 class Readout(ABC):
@@ -35,9 +36,8 @@ class ExpectationReadout(Readout):
 class ProbabilityReadout(Readout):
     """The probability of each outcome on the first `wires` wires, or on all. Each class weights them."""
 
-    def __init__(self, wires: int | None = None) -> None:
-        if wires is not None:
-            require_positive(wires=wires)
+    @checked
+    def __init__(self, wires: Wires | None = None) -> None:
         self.wires = wires
 
     def measure(self, wires: Sequence[int], classes: int) -> Any:

@@ -9,20 +9,20 @@ import pennylane as qml
 import torch
 from torch import Tensor, nn
 
-from qtorch.checks import require_positive
+from qtorch.arguments import Count, Layers, NonNegative, Number, Wires, checked
 from qtorch.nn.ansatz import Ansatz, StronglyEntangling
 from qtorch.nn.embedding import AngleEmbedding, Embedding
 from qtorch.nn.layer import QuantumLayer
-from qtorch.nn.preprocessing import Preprocessing
+from qtorch.nn.preprocessing import Preprocessing, Reduction, Scaling
 from qtorch.nn.readout import ExpectationReadout, Readout
 
 _MAX_AUTOMATIC_WIRES = 6
+_ANGLE_SCALE = 0.03  # Small, so that the model starts nearly linear and gains detail as the data demands.
 
 
 def choose_wires(wires: int | None, embedding: Embedding, input_shape: Sequence[int]) -> int:
     """`wires` if given. Otherwise one for each feature, or as many as hold the amplitudes, up to six."""
     if wires is not None:
-        require_positive(wires=wires)
         return wires
     features = math.prod(input_shape)
     if embedding.repeatable:
@@ -34,43 +34,57 @@ def choose_wires(wires: int | None, embedding: Embedding, input_shape: Sequence[
 class VQC(nn.Module):
     """Preprocessing, an embedding, layers of an ansatz and a readout: (batch, *input_shape) to logits.
 
+    The defaults are those of `model=vqc_angle`.
+
     Args:
         input_shape: The shape of one input.
         classes: The number of logits.
-        wires: The circuit's width. Inputs that the embedding cannot hold are reduced.
+        wires: The circuit's width. Inputs that the embedding cannot hold are reduced, with a warning.
         layers: How often the ansatz is repeated, with weights of its own each time.
-        reupload: Whether the embedding comes before every layer, or only the first.
-        input_scale: What the preprocessed features are multiplied by; for angles, in radians.
-        train_scales: Whether each feature's scale is trained, separately for each upload.
+        embedding, ansatz, readout: By default `AngleEmbedding`, `StronglyEntangling` and
+            `ExpectationReadout`.
+        reupload: Whether the embedding comes before every layer, or only the first. By default it does,
+            unless it sets the whole state, as `AmplitudeEmbedding` does.
+        input_scale: What the preprocessed features are multiplied by. By default 0.03 (radians) if the
+            scales are trained, and otherwise 1.
+        train_scales: Whether each feature's scale is trained, separately for each upload. By default it is,
+            unless the embedding sets the whole state.
         initial_spread: The standard deviation of the initial angles in radians. None draws them in [0, 2π).
         final_rotations: Whether a trainable RY precedes the measurement of each wire.
         scaling, reduction: As for `Preprocessing`, which must be fitted before use.
         backend: As for `QuantumLayer`.
     """
 
+    default_lr = 0.02
+    default_sparsity = 0.15
+
+    @checked
     def __init__(
         self,
         input_shape: Sequence[int],
-        classes: int,
-        wires: int | None = None,
-        layers: int = 4,
+        classes: Count,
+        wires: Wires | None = None,
+        layers: Layers = 4,
         embedding: Embedding | None = None,
         ansatz: Ansatz | None = None,
         readout: Readout | None = None,
-        reupload: bool = False,
-        input_scale: float = 1.0,
-        train_scales: bool = False,
-        initial_spread: float | None = None,
-        final_rotations: bool = False,
-        scaling: str = "auto",
-        reduction: str = "pca",
+        reupload: bool | None = None,
+        input_scale: Number | None = None,
+        train_scales: bool | None = None,
+        initial_spread: NonNegative | None = 0.3,
+        final_rotations: bool = True,
+        scaling: Scaling = "auto",
+        reduction: Reduction = "pca",
         backend: Any = None,
     ) -> None:
         super().__init__()
-        require_positive(layers=layers, classes=classes)
         self.embedding = embedding or AngleEmbedding()
         self.ansatz = ansatz or StronglyEntangling()
         self.readout = readout or ExpectationReadout()
+        reupload = self.embedding.repeatable if reupload is None else reupload
+        train_scales = self.embedding.repeatable if train_scales is None else train_scales
+        if input_scale is None:
+            input_scale = _ANGLE_SCALE if train_scales else 1.0
         if reupload and not self.embedding.repeatable:
             raise ValueError(f"{type(self.embedding).__name__} sets the whole state, so it cannot reupload.")
         self.wires = choose_wires(wires, self.embedding, input_shape)

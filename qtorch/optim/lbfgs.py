@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch.optim.optimizer import ParamsT
 
-from qtorch.checks import require_positive
+from qtorch.arguments import Count, checked
 
 
 class LBFGS(torch.optim.LBFGS):
@@ -18,7 +18,7 @@ class LBFGS(torch.optim.LBFGS):
     uses_gradients = True
     needs_fixed_objective = True
 
-    def __init__(self, params: ParamsT, max_iter: int = 5, max_eval: int = 25, **options: Any) -> None:
-        require_positive(max_iter=max_iter, max_eval=max_eval)
+    @checked
+    def __init__(self, params: ParamsT, max_iter: Count = 5, max_eval: Count = 25, **options: Any) -> None:
         options = {"line_search_fn": "strong_wolfe", **options}
         super().__init__(params, max_iter=max_iter, max_eval=max_eval, **options)

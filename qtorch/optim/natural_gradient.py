@@ -3,16 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Annotated, Any
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.optimizer import ParamsT
 
-from qtorch.checks import require_positive
+from qtorch.arguments import Count, NonNegative, Positive, checked
 from qtorch.nn import QuantumLayer
-from qtorch.optim.derivative_free import Closure, require_above_zero
+from qtorch.optim.derivative_free import Closure
 from qtorch.optim.metric import StateLayer
 
 
@@ -35,18 +36,15 @@ class QNG(Optimizer):
     runs_distributed = False  # Each process would have the metric of its own rows.
     _simulators: dict[QuantumLayer, StateLayer] | None = None
 
+    @checked
     def __init__(
         self,
         params: ParamsT,
-        lr: float = 0.2,
-        momentum: float = 0.9,
-        damping: float = 0.1,
-        metric_samples: int = 8,
+        lr: Positive = 0.2,
+        momentum: Annotated[NonNegative, Field(lt=1)] = 0.9,
+        damping: Positive = 0.1,
+        metric_samples: Count = 8,
     ) -> None:
-        require_above_zero(lr=lr, damping=damping)
-        require_positive(metric_samples=metric_samples)
-        if not isinstance(momentum, int | float) or not 0 <= momentum < 1:
-            raise ValueError(f"momentum must be at least 0 and below 1, not {momentum!r}.")
         defaults = {"lr": lr, "momentum": momentum, "damping": damping, "metric_samples": metric_samples}
         super().__init__(params, defaults)
 

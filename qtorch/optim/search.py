@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
-from qtorch.checks import require_positive
-from qtorch.optim.derivative_free import Closure, DerivativeFreeOptimizer, draw_seed, require_above_zero
+from qtorch.arguments import Count, Positive, checked
+from qtorch.optim.derivative_free import Closure, DerivativeFreeOptimizer, draw_seed
 
 Search = Generator[np.ndarray, float, None]
 """Yields points (parameters,), is sent the loss at each, and returns when it has converged."""
@@ -40,12 +40,11 @@ class SearchOptimizer(DerivativeFreeOptimizer, ABC):
     _running: Search | None = None
     _next_point: np.ndarray
 
+    @checked
     def __init__(
-        self, params: ParamsT, evaluations: int = 200, initial_step: float | None = None, **options: Any
+        self, params: ParamsT, evaluations: Count = 200, initial_step: Positive | None = None, **options: Any
     ) -> None:
         initial_step = self.default_step if initial_step is None else initial_step
-        require_positive(evaluations=evaluations)
-        require_above_zero(initial_step=initial_step)
         super().__init__(
             params, {"evaluations": evaluations, "initial_step": initial_step, "options": options}
         )

@@ -5,8 +5,8 @@ import torch
 from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
-from qtorch.checks import require_positive
-from qtorch.optim.derivative_free import Closure, DerivativeFreeOptimizer, draw_seed, require_above_zero
+from qtorch.arguments import Count, NonNegative, Positive, checked
+from qtorch.optim.derivative_free import Closure, DerivativeFreeOptimizer, draw_seed
 
 _CALIBRATION_DIRECTIONS = 20
 
@@ -28,21 +28,18 @@ class SPSA(DerivativeFreeOptimizer):
         gamma: γ.
     """
 
+    @checked
     def __init__(
         self,
         params: ParamsT,
-        lr: float = 0.05,
-        perturbation: float = 0.05,
-        directions: int = 4,
-        stability: float = 100,
-        alpha: float = 0.602,
-        gamma: float = 0.101,
+        lr: Positive = 0.05,
+        perturbation: Positive = 0.05,
+        directions: Count = 4,
+        stability: NonNegative = 100,
+        alpha: NonNegative = 0.602,
+        gamma: NonNegative = 0.101,
     ) -> None:
-        require_above_zero(lr=lr, perturbation=perturbation)
-        require_positive(directions=directions)
         decay = {"stability": stability, "alpha": alpha, "gamma": gamma}
-        if not all(isinstance(value, int | float) and value >= 0 for value in decay.values()):
-            raise ValueError(f"These settings must be numbers of zero or more: {decay}.")
         super().__init__(params, {"lr": lr, "perturbation": perturbation, "directions": directions, **decay})
 
     def step(self, closure: Closure | None = None) -> Tensor:  # type: ignore[override]

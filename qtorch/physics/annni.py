@@ -6,24 +6,26 @@ Energies and both couplings are in units of the nearest-neighbour coupling. At h
 degenerate, so all states here have ∏Z = +1, which is where the ground state lies for every h > 0.
 """
 
-import math
 from functools import lru_cache, partial
+from typing import Annotated
 
 import numpy as np
 import pennylane as qml
 import torch
 from pennylane.operation import Operator
+from pydantic import Field
 from scipy import fft, sparse
 from scipy.sparse.linalg import eigsh
 from torch import Tensor
 
-from qtorch.checks import require_circuit_size, require_positive
+from qtorch.arguments import Count, NonNegative, Whole, checked
+from qtorch.checks import require_circuit_size
 from qtorch.physics.system import System, TrialState
 
 __all__ = ["ANNNI"]
 
 PHASES = ("ferromagnetic", "antiphase", "paramagnetic")
-MIN_SPINS, MAX_SPINS = 4, 20
+MIN_SPINS, MAX_SPINS = 4, 20  # The shortest chain holds one period of the antiphase.
 
 _REACH = 4  # How many earlier spins can steer a spin in the trial circuit.
 _DENSE_STATES = 128
@@ -137,24 +139,20 @@ def trial_circuit(angles: Tensor, spins: int, sweeps: int) -> None:
         qml.PauliRot(angles[..., index], "X" * (len(wires) - 1) + "Y", wires)
 
 
-def require_spins(spins: int, most: int = MAX_SPINS) -> None:
-    """Raise a ValueError unless the chain holds one period of the antiphase, and at most `most` spins."""
-    if not isinstance(spins, int) or not MIN_SPINS <= spins <= most:
-        raise ValueError(f"spins must be a whole number from {MIN_SPINS} to {most}, not {spins!r}.")
-
-
 class ANNNI(System):
     """The chain at one point (`kappa`, `h`) of its phase diagram. `sweeps` is the trial circuit's depth."""
 
     unit = "J"
 
-    def __init__(self, spins: int = 12, kappa: float = 0.5, h: float = 0.5, sweeps: int = 2) -> None:
-        require_spins(spins)
-        require_positive(sweeps=sweeps)
-        for name, value in (("kappa", kappa), ("h", h)):
-            if not isinstance(value, int | float) or not 0 <= value < math.inf:
-                raise ValueError(f"{name} must be a number of zero or more, not {value!r}.")
-        self.spins, self.kappa, self.h, self.sweeps = spins, float(kappa), float(h), sweeps
+    @checked
+    def __init__(
+        self,
+        spins: Annotated[Whole, Field(ge=MIN_SPINS, le=MAX_SPINS)] = 12,
+        kappa: NonNegative = 0.5,
+        h: NonNegative = 0.5,
+        sweeps: Count = 2,
+    ) -> None:
+        self.spins, self.kappa, self.h, self.sweeps = spins, kappa, h, sweeps
 
     def describe(self) -> list[str]:
         phase = PHASES[phases(np.array([[self.kappa, self.h]]))[0]]

@@ -1,7 +1,7 @@
 """The deuteron of pionless effective field theory in an oscillator basis, in MeV and fm."""
 
-import math
 from functools import partial
+from typing import Literal
 
 import numpy as np
 import pennylane as qml
@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.linalg import eigvalsh_tridiagonal
 from torch import Tensor
 
-from qtorch.checks import require_choice, require_positive
+from qtorch.arguments import Count, Number, checked
 from qtorch.physics.luescher import BOX_LENGTHS
 from qtorch.physics.system import System, TrialState
 
@@ -36,11 +36,13 @@ class Deuteron(System):
 
     unit = "MeV"
 
-    def __init__(self, states: int = 3, potential: float = -5.68658111, encoding: str = "auto") -> None:
-        require_positive(states=states)
-        require_choice(("auto", *_MAX_STATES), encoding=encoding)
-        if not isinstance(potential, int | float) or not math.isfinite(potential):
-            raise ValueError(f"potential must be a number of MeV, not {potential!r}.")
+    @checked
+    def __init__(
+        self,
+        states: Count = 3,
+        potential: Number = -5.68658111,
+        encoding: Literal["auto", "one_hot", "gray"] = "auto",
+    ) -> None:
         if encoding == "auto":
             encoding = "one_hot" if states <= _USUAL_ONE_HOT_STATES else "gray"
         if states > _MAX_STATES[encoding]:

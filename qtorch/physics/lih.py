@@ -1,6 +1,6 @@
 """Lithium hydride in the STO-3G basis, on four or six qubits. Lengths in ångström, energies in hartree."""
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 import pennylane as qml
@@ -9,9 +9,11 @@ from pennylane import qchem
 from pennylane.fermi import FermiSentence, FermiWord
 from pennylane.operation import Operator
 from pennylane.pauli import PauliSentence, PauliWord
+from pydantic import Field
 from scipy.linalg import eigh
 from torch import Tensor
 
+from qtorch.arguments import Number, checked
 from qtorch.physics.paulis import hermitian_part, ladder_word
 from qtorch.physics.system import System, TrialState
 
@@ -36,20 +38,19 @@ class Integrals(NamedTuple):
 class LiH(System):
     """Two electrons in the three σ orbitals above a frozen lithium 1s core.
 
-    Six qubits use the Jordan–Wigner mapping. Four use the parity mapping, less the two qubits whose values
-    follow from having one electron of each spin.
+    `bond_length` is in Å. Six qubits use the Jordan–Wigner mapping. Four use the parity mapping, less the
+    two qubits whose values follow from having one electron of each spin.
     """
 
     unit = "Ha"
 
-    def __init__(self, bond_length: float = 2.2, qubits: int = 4) -> None:
-        if type(bond_length) not in (int, float) or not SHORTEST_BOND <= bond_length <= LONGEST_BOND:
-            raise ValueError(
-                f"bond_length must be from {SHORTEST_BOND:g} to {LONGEST_BOND:g} Å, not {bond_length!r}."
-            )
-        if type(qubits) is not int or qubits not in (4, 6):
-            raise ValueError(f"qubits must be 4 or 6, not {qubits!r}.")
-        self.bond_length, self.qubits = float(bond_length), qubits
+    @checked
+    def __init__(
+        self,
+        bond_length: Annotated[Number, Field(ge=SHORTEST_BOND, le=LONGEST_BOND)] = 2.2,
+        qubits: Literal[4, 6] = 4,
+    ) -> None:
+        self.bond_length, self.qubits = bond_length, qubits
 
     def setup(self) -> None:
         self._build(active_integrals(self.bond_length))

@@ -3,14 +3,16 @@
 import math
 from functools import partial
 from itertools import combinations
+from typing import Annotated, Literal
 
 import numpy as np
 import pennylane as qml
 import torch
 from pennylane.operation import Operator
+from pydantic import Field
 from torch import Tensor
 
-from qtorch.checks import require_choice, require_positive
+from qtorch.arguments import Number, Whole, checked
 from qtorch.physics import dicke
 from qtorch.physics.qeom import excitation_energies
 from qtorch.physics.system import System, TrialState
@@ -33,13 +35,13 @@ class LMG(System):
             "rpa" is J₊, and "second_rpa" adds J₊².
     """
 
-    def __init__(self, particles: int = 4, coupling: float = 1.0, qeom: str = "complete") -> None:
-        require_positive(particles=particles)
-        require_choice(BASES, qeom=qeom)
-        if not 2 <= particles <= _MAX_PARTICLES:
-            raise ValueError(f"particles must be from 2 to {_MAX_PARTICLES}, not {particles}.")
-        if not isinstance(coupling, int | float) or not math.isfinite(coupling):
-            raise ValueError(f"coupling must be a number, not {coupling!r}.")
+    @checked
+    def __init__(
+        self,
+        particles: Annotated[Whole, Field(ge=2, le=_MAX_PARTICLES)] = 4,
+        coupling: Number = 1.0,
+        qeom: Literal["complete", "rpa", "second_rpa"] = "complete",
+    ) -> None:
         self.particles, self.coupling, self.qeom = particles, coupling, qeom
 
     def describe(self) -> list[str]:

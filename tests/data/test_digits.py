@@ -29,7 +29,7 @@ def test_mnist_without_a_path_says_what_to_do():
 
 
 @pytest.mark.parametrize(
-    ("suffix", "length", "cause"), [("", 100, "length"), ("", 3, "not an IDX"), (".gz", 100, "gzip")]
+    ("suffix", "length", "cause"), [("", 100, "length"), ("", 3, "not an IDX"), (".gz", 100, "damaged")]
 )
 def test_a_truncated_file_says_so(write_digits, tmp_path, suffix, length, cause):
     write_digits(tmp_path, "train", 60, suffix)
@@ -45,3 +45,9 @@ def test_small_digits_are_read_from_a_table(tmp_path):
     examples = DigitsData().open(tmp_path / "digits.csv")
     np.testing.assert_array_equal(examples.inputs[:, 0], digits.images[:20])
     np.testing.assert_array_equal(examples.labels, digits.target[:20])
+
+
+def test_a_file_that_a_browser_unpacked_may_keep_its_name(write_digits, tmp_path):
+    write_digits(tmp_path, "new", 7, "")
+    (tmp_path / "new-images-idx3-ubyte").rename(tmp_path / "new-images-idx3-ubyte.gz")
+    assert len(MNISTData().open(tmp_path)) == 7

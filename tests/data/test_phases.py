@@ -68,10 +68,10 @@ def test_the_agassi_splits_share_no_point_and_hold_their_own_curves():
 @pytest.mark.parametrize(
     ("build", "cause"),
     [
-        (lambda: ANNNIData(spins=17), "from 4 to 16"),
-        (lambda: ANNNIData(train_size=4), "every phase"),
+        (lambda: ANNNIData(spins=17), "the limit is 16"),
+        (lambda: ANNNIData(train_size=4), "train_size must be at least 8"),
         (lambda: ANNNIData(spins=16, grid=1000), "GiB"),
-        (lambda: AgassiData(grid=1), "data.grid"),
+        (lambda: AgassiData(grid=1), "grid must be at least 4"),
         (lambda: AgassiData(grid=5, times=10**10), "GiB"),
         (lambda: AgassiData(trotter_steps=10**6), "limit"),
         (lambda: AgassiData(evolution="euler"), "trotter, exact"),

@@ -26,5 +26,5 @@ def test_each_weight_turns_one_gate():
 
 
 def test_an_embedding_that_would_ignore_its_inputs_is_refused():
-    with pytest.raises(ValueError, match="X or Y"):
+    with pytest.raises(ValueError, match="one of X, Y"):
         AngleEmbedding("Z")

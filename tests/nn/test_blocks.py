@@ -61,7 +61,7 @@ def test_a_wrong_input_width_is_an_error(width):
 
 
 def test_a_bad_size_is_named():
-    with pytest.raises(ValueError, match="circuits must be a positive whole number"):
+    with pytest.raises(ValueError, match="circuits must be at least 1"):
         QuantumBlock(3, 2, circuits=0)
 
 

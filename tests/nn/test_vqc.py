@@ -51,7 +51,16 @@ def test_values_and_gradients_are_the_same_on_pennylane(name):
 
 
 def test_the_published_amplitude_model():
-    network = VQC([16], 2, 4, 4, AmplitudeEmbedding(), readout=DirectReadout(), scaling="none")
+    network = VQC(
+        [16],
+        2,
+        4,
+        4,
+        AmplitudeEmbedding(None),
+        readout=DirectReadout(),
+        scaling="none",
+        final_rotations=False,
+    )
     inputs = torch.randn(3, 16)
 
     @qml.qnode(qml.device("default.qubit"))
@@ -76,7 +85,9 @@ def test_an_offset_keeps_the_length_and_sign_of_the_input():
 
 @pytest.mark.parametrize(("block", "count"), [("ry", 12), ("so4", 24), ("su4", 51)])
 def test_a_qcnn_has_the_published_number_of_angles_and_uses_them(block, count):
-    network = QCNN([8], 2, block=block, readout=DirectReadout(), scaling="none").double()
+    network = QCNN(
+        [8], 2, 8, block, 1, embedding=AngleEmbedding(), readout=DirectReadout(), scaling="none"
+    ).double()
     network(torch.randn(4, 8).double()).sum().backward()
     assert sum(each.numel() for each in network.parameters()) == count
     assert (network.circuit.weights.grad.abs() > 1e-9).sum() >= count - 6  # Some only change a phase.

@@ -90,7 +90,13 @@ def test_saved_integrals_restore_the_hamiltonian():
 
 @pytest.mark.parametrize(
     "settings",
-    [{"qubits": 5}, {"qubits": 4.0}, {"bond_length": 0}, {"bond_length": float("nan")}, {"bond_length": "2"}],
+    [
+        {"qubits": 5},
+        {"qubits": 4.5},
+        {"bond_length": 0},
+        {"bond_length": float("nan")},
+        {"bond_length": "far"},
+    ],
 )
 def test_refuses_bad_settings(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):

@@ -17,6 +17,8 @@ model:
   keep_best: true  # End with the weights of the lowest validation loss.
   wires: null  # As many as hold the input, up to six.
   layers: 40
+  reupload: false
+  train_scales: false
   initial_spread: null
   final_rotations: true
   scaling: auto

@@ -20,7 +20,7 @@ model:
   layers: 4
   reupload: true
   train_scales: true
-  input_scale: 0.03  # Small, so that the model starts nearly linear and gains detail as the data demands.
+  input_scale: 0.03  # In radians, at the start of training.
   initial_spread: 0.3
   final_rotations: true
   scaling: auto

@@ -2,8 +2,6 @@
 
 import csv
 import logging
-import lzma
-import zlib
 from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
@@ -53,7 +51,7 @@ class Table:
                     raise ValueError("a table must be a CSV, Parquet or ROOT file.")
                 case _:
                     frame = read_csv(path, expected, encoding, decimal_comma)
-        except (ValueError, OSError, EOFError, zlib.error, lzma.LZMAError, csv.Error) as error:
+        except (ValueError, OSError, csv.Error) as error:
             raise ValueError(f"Cannot read {path}: {str(error).strip()}") from error
         self.frame = frame.rename(columns=lambda name: str(name).strip())
         self._names = {column_key(name): name for name in self.frame}

@@ -1,26 +1,20 @@
 """Delimited text as people and spreadsheets save it."""
 
-import bz2
-import codecs
 import csv
-import gzip
 import io
-import lzma
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from qtorch.checks import suggestion
 from qtorch.data.labels import tidy_text
-from qtorch.data.readers.limits import largest_content, require_content, require_table
+from qtorch.data.readers.content import read_text
+from qtorch.data.readers.limits import require_table
 
-_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _DELIMITERS = ("\t", ";", ",", "|", " ")
 _HEADER_LINES = 100
-_BLOCK_BYTES = 2**24
 _NUMBER = r"(?i)[-+−]?[\d.,]+(e[-+]?\d+)?|nan?"
 _GROUPED = r"[-+−]?[1-9]\d{0,2}(MARK\d{3})+"
 
@@ -55,25 +49,6 @@ def read_csv(path: Path, expected: Collection[str], encoding: str, decimal_comma
     cells = cells.loc[filled.any(axis=1), filled.any(axis=0)]
     table = _with_decimal_points(cells.iloc[1:], decimal_comma)
     return table.set_axis([name or f"unnamed_{place}" for place, name in cells.iloc[0].items()], axis=1)
-
-
-def read_text(path: Path, encoding: str = "utf-8") -> str:
-    """The text of a file that may be compressed, within the limit on its size. Lines end in LF."""
-    content, limit = bytearray(), largest_content(path)
-    opener = _OPENERS.get(path.suffix.lower())
-    require_content(path, path.stat().st_size)
-    with opener(path) if opener else path.open("rb") as stream:
-        while len(content) <= limit and (block := stream.read(_BLOCK_BYTES)):
-            content += block
-    require_content(path, len(content))
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and encoding == "utf-8":
-        encoding = "utf-16"  # Excel's "Unicode Text", and what PowerShell's > writes.
-    try:
-        return io.TextIOWrapper(io.BytesIO(content), encoding).read().removeprefix("\ufeff")
-    except (UnicodeError, LookupError) as error:
-        raise ValueError(
-            f"it is not {encoding} text. Save it as UTF-8, or set data.encoding (cp1252, latin-1, …)."
-        ) from error
 
 
 def _without_comment_mark(text: str) -> str:

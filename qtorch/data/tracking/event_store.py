@@ -20,14 +20,14 @@ class Event:
     """All its hits with their truth, which the graphs' `rows` refer to. Graph files have none."""
 
 
-class Shelf:
+class MemoryCache:
     """Keeps the values first asked for, up to `capacity` bytes, and makes the others each time.
 
     Every epoch visits everything, so evicting the least recent value would gain nothing.
     """
 
     def __init__(self, capacity: float) -> None:
-        self.room = capacity
+        self.free_bytes = capacity
         self._values: dict[Hashable, Any] = {}
 
     def get(self, key: Hashable, make: Callable[[], T]) -> T:
@@ -35,8 +35,8 @@ class Shelf:
         if key in self._values:
             return self._values[key]
         value = make()
-        if (size := _bytes(value)) <= self.room:
-            self.room -= size
+        if (size := _bytes(value)) <= self.free_bytes:
+            self.free_bytes -= size
             self._values[key] = value
         return value
 

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
+from qtorch.arguments import Number, check
 from qtorch.data.raw_event import RawEvent, Truth
 from qtorch.data.tracking.hit_graph import HitGraph, event_name, subgraph
 from qtorch.physics.tracking.barrel import BEAM_SPOT_LENGTH
@@ -37,13 +40,10 @@ class GraphCuts:
     max_z0: float = MAX_Z0
 
     def __post_init__(self) -> None:
-        if not isinstance(self.use_truth, bool):
-            raise ValueError(f"use_truth must be true or false, not {self.use_truth!r}.")
+        check("use_truth", self.use_truth, bool)
         least = {"min_pt": 0 if self.use_truth else LOWEST_PT, "max_phi_slope": 1e-6, "max_z0": 1}
         for name, limit in least.items():
-            value = getattr(self, name)
-            if not (isinstance(value, int | float) and limit <= value < np.inf):
-                raise ValueError(f"{name} must be a number of at least {limit}, not {value!r}.")
+            check(name, getattr(self, name), Annotated[Number, Field(ge=limit)])
 
 
 def build_graph(event: RawEvent, cuts: GraphCuts) -> HitGraph:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from qtorch.checks import require_positive
+from qtorch.arguments import Count, checked
 from qtorch.data.readers.limits import require_archive
 from qtorch.data.tracking.hit_graph import HitGraph, closes_turn, event_name
 from qtorch.physics.tracking.segments import MAX_PHI_SLOPE, phi_slope
@@ -20,14 +20,13 @@ _MM_PER_UNIT = 1000.0
 _MAX_RADIUS = 10.0  # In the file's units. No tracker is this large, so such a file is not in metres.
 
 
-def read_graphs(path: str | Path, phi_sectors: int | None = None) -> list[HitGraph]:
+@checked
+def read_graphs(path: str | Path, phi_sectors: Count | None = None) -> list[HitGraph]:
     """The graph in a file, or those in a folder in name order.
 
     The files store φ as a fraction of their sector's half-width, without saying how wide that is.
     `phi_sectors` supplies it, and is needed unless each file holds a whole event.
     """
-    if phi_sectors is not None:
-        require_positive(phi_sectors=phi_sectors)
     events = files_by_event(path).values()
     graphs = [graph for files in events for graph in read_event_graphs(files, phi_sectors)]
     warn_of_unlikely_scale(graphs, phi_sectors)

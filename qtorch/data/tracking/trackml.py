@@ -5,22 +5,24 @@ from collections.abc import Callable
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import pooch
 import torch
 from lightning import LightningDataModule
+from pydantic import Field
 from torch import Tensor
 from tqdm import tqdm
 
-from qtorch.checks import require_fractions, require_positive
+from qtorch.arguments import Count, Seed, Share, Whole, checked
+from qtorch.checks import require_fractions
 from qtorch.data.batches import Batches
 from qtorch.data.event_files import GENERATED_MARK, find_events, read_event
 from qtorch.data.event_simulation import simulate_event
 from qtorch.data.raw_event import RawEvent, to_event
 from qtorch.data.tracking.barrel_simulation import generated_name, simulate_graph
-from qtorch.data.tracking.event_store import Event, Shelf
+from qtorch.data.tracking.event_store import Event, MemoryCache
 from qtorch.data.tracking.graph_building import GraphCuts, build_graph, split_sectors, wedge_numbers
 from qtorch.data.tracking.graph_cache import GraphCache
 from qtorch.data.tracking.graph_features import to_chain_features, to_features
@@ -63,44 +65,38 @@ class TrackMLData(LightningDataModule):
         phi_sectors, eta_sectors: How raw and simulated events are cut up. For graph files, `phi_sectors`
             says how they were.
         use_truth, min_pt, max_phi_slope, max_z0: The `GraphCuts` for raw and simulated events.
-        min_layers: The fewest layers that a reconstructed track may cross.
+        min_layers: The fewest layers that a reconstructed track may cross. A helix fit needs three.
         join_sectors: Whether a step is a whole event, or one of its sectors.
         wedges: The number of steps that share that graph, each with the tracks of one range of φ.
         cache: The folder for the graphs of raw events. None is the user's cache.
         memory_mb: The most that is kept of graphs and features between steps.
     """
 
+    @checked
     def __init__(
         self,
         path: str | None = None,
         test_path: str | None = None,
-        phi_sectors: int | None = None,
-        validation_fraction: float = 0.15,
-        test_fraction: float = 0.15,
-        simulated_events: int = 100,
-        simulation_seed: int = 0,
-        eta_sectors: int = 1,
+        phi_sectors: Count | None = None,
+        validation_fraction: Share = 0.15,
+        test_fraction: Share = 0.15,
+        simulated_events: Annotated[Count, Field(le=_MAX_EVENTS)] = 100,
+        simulation_seed: Seed = 0,
+        eta_sectors: Count = 1,
         use_truth: bool = True,
         min_pt: float = 1.0,
         max_phi_slope: float = MAX_PHI_SLOPE,
         max_z0: float = MAX_Z0,
-        min_layers: int = 3,
+        min_layers: Annotated[Whole, Field(ge=3)] = 3,
         join_sectors: bool = True,
-        wedges: int = 1,
+        wedges: Annotated[Count, Field(le=_MAX_PARTS)] = 1,
         cache: str | None = None,
-        memory_mb: int = 250,
+        memory_mb: Count = 250,
     ) -> None:
         super().__init__()
         require_fractions(validation_fraction, test_fraction)
-        require_positive(simulated_events=simulated_events, eta_sectors=eta_sectors, wedges=wedges)
-        require_positive(phi_sectors=1 if phi_sectors is None else phi_sectors, memory_mb=memory_mb)
-        if max((phi_sectors or 1) * eta_sectors, wedges) > _MAX_PARTS or simulated_events > _MAX_EVENTS:
-            raise ValueError(
-                f"The limits are {_MAX_PARTS:,} wedges, as many phi_sectors × eta_sectors, "
-                f"and {_MAX_EVENTS:,} simulated_events."
-            )
-        if not isinstance(min_layers, int) or min_layers < 3:
-            raise ValueError(f"min_layers must be at least 3, which a helix fit needs, not {min_layers!r}.")
+        if (sectors := (phi_sectors or 1) * eta_sectors) > _MAX_PARTS:
+            raise ValueError(f"phi_sectors × eta_sectors is {sectors:,}, and the limit is {_MAX_PARTS:,}.")
         self.path = path
         self.test_path = test_path
         self.phi_sectors, self.eta_sectors = phi_sectors, eta_sectors
@@ -110,7 +106,7 @@ class TrackMLData(LightningDataModule):
         self.min_layers, self.join_sectors, self.wedges = min_layers, join_sectors, wedges
         self.splits: dict[str, Events] = {}
         folder = pooch.os_cache("qtorch") / "graphs" if cache is None else Path(str(cache)).expanduser()
-        self._cache, self._shelf = GraphCache(folder, self.cuts), Shelf(1e6 * memory_mb)
+        self._cache, self._memory = GraphCache(folder, self.cuts), MemoryCache(1e6 * memory_mb)
         self._pieces: dict[str, list[_Piece]] = {}
 
     def read(self, path: str | Path) -> list[HitGraph]:
@@ -130,7 +126,7 @@ class TrackMLData(LightningDataModule):
 
     def graphs(self, event: Event) -> list[HitGraph]:
         """The graphs of one of the events in `splits`."""
-        return self._shelf.get(event, event.graphs)
+        return self._memory.get(event, event.graphs)
 
     def setup(self, stage: str | None = None) -> None:
         if self.splits:
@@ -207,7 +203,7 @@ class TrackMLData(LightningDataModule):
                 graph = subgraph(graph, wedge_numbers(graph, self.wedges) == piece.wedge)
             return self.features(graph), torch.tensor(graph.labels)
 
-        return self._shelf.get(piece, make)
+        return self._memory.get(piece, make)
 
     def _groups(self, event: Event) -> list[HitGraph]:
         return [merge(self.graphs(event))] if self.join_sectors else self.graphs(event)

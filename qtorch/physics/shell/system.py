@@ -10,6 +10,7 @@ import torch
 from pennylane.fermi import FermiSentence
 from pennylane.operation import Operator
 
+from qtorch.arguments import Number, checked
 from qtorch.physics.paulis import NEGLIGIBLE, hermitian_part, ladder_word
 from qtorch.physics.shell import excitations, kernels
 from qtorch.physics.shell.basis import Sector
@@ -45,15 +46,16 @@ class ShellModel(System):
     unit = "MeV"
     _exact: tuple[np.ndarray, np.ndarray]
 
+    @checked
     def __init__(
-        self, nucleus: str = "8Be", interaction: str | Path | None = None, projection: float | None = None
+        self, nucleus: str = "8Be", interaction: str | Path | None = None, projection: Number | None = None
     ) -> None:
         self.nucleus = parse_nucleus(nucleus)
         if not isinstance(interaction, str | Path | None):
             raise ValueError(f"interaction must be the path of a .snt file, or null, not {interaction!r}.")
         self.path = None if interaction is None else Path(interaction).expanduser()
         odd = self.nucleus.mass % 2
-        if projection is not None and (type(projection) not in (int, float) or 2 * projection % 2 != odd):
+        if projection is not None and 2 * projection % 2 != odd:
             kind = "a half-integer, such as 1.5," if odd else "a whole number"
             raise ValueError(f"projection must be {kind} for {self.nucleus}, not {projection!r}.")
         self.two_m = odd if projection is None else round(2 * projection)

@@ -89,8 +89,8 @@ def test_a_small_memory_changes_no_batch(graph_folder):
         data = TrackMLData(graph_folder, memory_mb=memory_mb)
         data.setup()
         batches.append(list(data.train_dataloader()))
-        assert (data._shelf.room < 1e6) == (memory_mb == 1)
-        assert data._shelf.room >= 0
+        assert (data._memory.free_bytes < 1e6) == (memory_mb == 1)
+        assert data._memory.free_bytes >= 0
     torch.testing.assert_close(*batches)
 
 

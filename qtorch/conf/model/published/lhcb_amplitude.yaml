@@ -18,5 +18,7 @@ model:
   wires: null
   layers: 4
   embedding: {offset: null}
+  initial_spread: null
+  final_rotations: false
   scaling: arctan
   backend: ${backend}

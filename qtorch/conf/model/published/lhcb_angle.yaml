@@ -18,6 +18,9 @@ model:
   wires: 16
   layers: 5
   embedding: {axis: "X", features_per_wire: 1}
+  reupload: false
+  train_scales: false
+  final_rotations: false
   initial_spread: 0.1  # From uniform angles, the gradients of so wide a circuit nearly vanish.
   scaling: arctan
   backend: ${backend}

@@ -18,6 +18,9 @@ model:
   wires: 6
   layers: 6
   embedding: {features_per_wire: 1}
+  reupload: false
+  train_scales: false
+  initial_spread: null
   final_rotations: true
   scaling: arctan
   backend: ${backend}

@@ -18,6 +18,7 @@ model:
   wires: 10
   layers: 6
   embedding: {offset: null}
+  initial_spread: null
   final_rotations: true
   scaling: none
   backend: ${backend}

@@ -15,7 +15,7 @@ from qtorch.data.feature_checks import check_feature
 from qtorch.data.labels import tidy_labels
 from qtorch.data.readers.limits import require_content, require_table
 
-URL = "https://mlphysics.ics.uci.edu/data/hepjets"
+URL = "http://mlphysics.ics.uci.edu/data/hepjets"  # Not known to be served over https.
 
 _FOLDERS = {"features": "highlevel", "images": "images"}
 _ROWS_PER_READ = 512  # HDF5 slows down on long lists of rows.

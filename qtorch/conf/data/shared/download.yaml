@@ -1,2 +1,2 @@
 download: false  # Fetch the official files into `path`, or into the user's cache.
-url: null  # A mirror to fetch them from.
+url: null  # An http or https mirror to fetch them from.

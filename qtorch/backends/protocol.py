@@ -1,6 +1,7 @@
 """The one interface of all backends, so that no caller needs to know a backend's class."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 import torch
@@ -29,7 +30,7 @@ class Capabilities(NamedTuple):
 
 @runtime_checkable
 class Backend(Protocol):
-    """Runs compiled circuits. A subclass inherits `reseed` and `mitigations`, and writes the rest."""
+    """Runs compiled circuits. A subclass writes the first three members, and inherits the rest."""
 
     @property
     def capabilities(self) -> Capabilities:
@@ -48,6 +49,18 @@ class Backend(Protocol):
     def mitigations(self, levels: Sequence[int] | None) -> dict[str, "Backend"]:
         """Itself at each of these levels of error mitigation, if it has any, by the name of the reading."""
         return {"backend": self}
+
+    def planned(self, work: Callable[[], object]) -> AbstractContextManager[None]:
+        """A context for a whole run. A backend with limits refuses at its start a run that would exceed them.
+
+        To find out, it calls `work` and simulates the circuits. So `work` does the same as the run, but on
+        copies, and writes nothing.
+        """
+        return nullcontext()
+
+    def device_circuits(self) -> Sequence[object]:
+        """The circuits that it has run, if it rewrites them for a device. `str` draws each."""
+        return ()
 
 
 class DeviceBackend(Backend):

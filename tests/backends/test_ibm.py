@@ -18,6 +18,7 @@ from qtorch.backends import IBMBackend, calibrated_noise
 from qtorch.backends.device import Batch
 from qtorch.backends.ibm import BudgetError, errors, fake
 from qtorch.backends.ibm.translation import Translation
+from qtorch.backends.sampling import settings
 from qtorch.circuit.program import Angle, Channel, Marginal, Operand, Program, Reflection, Rotation, Term
 
 MATRICES = {
@@ -161,6 +162,30 @@ def test_a_circuit_is_transpiled_once_for_all_copies(monkeypatch):
     assert len(calls) == 1
 
 
+def test_the_transpiled_circuit_and_its_qubits_can_be_seen():
+    backend = IBMBackend(fake=True, name="fake_manila", layout=[4, 2, 3], shots=1)
+    copy.deepcopy(backend).run([Batch(PROGRAM, ANGLES)])
+    target = fake.fake_device("fake_manila").target
+    assert len(backend.device_circuits()) == len(settings(PROGRAM))
+    for each in backend.device_circuits():
+        assert each.qubits == (4, 2, 3)
+        used = [
+            (gate.name, tuple(each.circuit.find_bit(q).index for q in gate.qubits)) for gate in each.circuit
+        ]
+        assert all(target.instruction_supported(*gate) for gate in used)
+        assert tuple(qubits[0] for name, qubits in used if name == "measure") == each.read
+        assert "Qubits [4, 2, 3] of fake_manila" in str(each)
+        assert "q_4" in str(each)
+
+
+@pytest.mark.parametrize(("name", "delay"), [("fez", 250e-6), ("miami", 4e-3), ("melbourne", 250e-6)])
+def test_seconds_follow_the_devices_repetition_delay(name, delay):
+    backend = IBMBackend(fake=True, name=f"fake_{name}", shots=1000)
+    forecast = backend.forecast(lambda: tosses(backend, rows=100))
+    assert (forecast.jobs, forecast.executions, backend.spent) == (1, 100_000, 0)
+    assert 2 + 100_000 * delay < forecast.seconds < 2 + 100_000 * (delay + 10e-6)
+
+
 def test_constants_and_empty_batches_cost_nothing():
     constant = Program(1, (), (), 1, (Term(0, 2.0, ()),))
     backend = IBMBackend(fake=True, budget=0)
@@ -178,6 +203,10 @@ def test_constants_and_empty_batches_cost_nothing():
         ({"fake": "no"}, "true or false"),
         ({"mode": "fast"}, "mode"),
         ({"budget": -1}, "budget"),
+        ({"max_seconds": float("inf")}, "max_seconds must be a number, not inf"),
+        ({"max_seconds": -1}, "max_seconds"),
+        ({"seed": True}, "seed"),
+        ({"layout": "012"}, "layout must be a list"),
         ({"resilience_level": 3}, "resilience_level"),
         ({"layout": [1, 1, 2]}, "twice"),
         ({"layout": [0, 1]}, "lists 2 qubits"),

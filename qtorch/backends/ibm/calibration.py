@@ -1,24 +1,25 @@
 """A noise model for the native engine from an IBM device's calibration."""
 
 import math
-from collections.abc import Sequence
 from statistics import fmean, median
 from typing import Any
 
+from qtorch.arguments import checked
 from qtorch.backends.ibm.errors import require_qiskit
-from qtorch.backends.ibm.options import checked_layout, is_fake, require_on_device
+from qtorch.backends.ibm.options import Layout, Name, is_fake, require_on_device
 from qtorch.backends.noise import NoiseModel
 
 _PULSES_PER_GATE = 2  # Any run of one-wire gates is Rz SX Rz SX Rz, and Rz takes no time.
 _ENTANGLERS = ("cz", "ecr", "cx")
 
 
-def calibrated_noise(name: str, layout: Sequence[int] | None = None) -> NoiseModel:
+@checked
+def calibrated_noise(name: Name, layout: Layout | None = None) -> NoiseModel:
     """The noise of the device ``name``: a snapshot such as ``fake_fez``, or today's ``ibm_fez``.
 
     ``layout`` lists the device's qubit for each wire. Without it, every wire gets the device's median rates.
     """
-    qubits = checked_layout(layout)
+    qubits = tuple(layout or ())
     target, properties = _calibration(name)
     if qubits:
         require_on_device(qubits, name, target.num_qubits)
@@ -32,9 +33,9 @@ def calibrated_noise(name: str, layout: Sequence[int] | None = None) -> NoiseMod
     found = {
         qubit: rates
         for qubit in qubits or range(target.num_qubits)
-        if (rates := _rates(qubit, target, properties, _nearby(qubit, qubits or (), links), link_seconds))
+        if (rates := _rates(qubit, target, properties, _nearby(qubit, qubits, links), link_seconds))
     }
-    if missing := [qubit for qubit in qubits or () if qubit not in found]:
+    if missing := [qubit for qubit in qubits if qubit not in found]:
         raise ValueError(
             f"Qubit {missing[0]} of {name} is out of order or not calibrated. Change the layout."
         )
@@ -47,17 +48,11 @@ def calibrated_noise(name: str, layout: Sequence[int] | None = None) -> NoiseMod
 
 
 def _calibration(name: str) -> tuple[Any, Any]:
-    if not isinstance(name, str):
-        raise ValueError(f"name must be a device's name, such as fake_fez, not {name!r}.")
     require_qiskit()
     from qtorch.backends.ibm import account, fake
 
-    if is_fake(name):
-        device = fake.fake_device(name)
-        return device.target, device.properties()
-    device = account.real_device(name)
-    with account.reporting(f"Could not read the calibration of {name}"):
-        return device.target, device.properties()
+    device = fake.fake_device(name) if is_fake(name) else account.device_to_read(name)
+    return device.target, device.properties()
 
 
 def _works(gate: Any) -> bool:

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 
 class BudgetError(ValueError):
-    """The next jobs would exceed the budget. None of them has been submitted."""
+    """The jobs would exceed a limit, or the time that the plan has left. None has been submitted."""
 
 
 class ServiceError(OSError):

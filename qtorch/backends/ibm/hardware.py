@@ -1,110 +1,147 @@
-"""Jobs on IBM's service: finding those already paid for, submitting the rest, and waiting."""
+"""One pass on IBM's service: collect the jobs that are already paid for, and submit the rest."""
 
-import atexit
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
-from qiskit_ibm_runtime import Batch, RuntimeJobNotFound, Session
-
-from qtorch.backends.ibm import journal, primitives
-from qtorch.backends.ibm.account import redacted, reporting, service
-from qtorch.backends.ibm.errors import ServiceError
+from qtorch.backends.ibm import account, circuits, client, jobs, journal, modes, primitives, waiting
+from qtorch.backends.ibm.cost import (
+    Cost,
+    announcement,
+    ledger_of,
+    patience,
+    require_room,
+    seconds_left,
+    shares,
+)
+from qtorch.backends.ibm.errors import BudgetError
+from qtorch.backends.ibm.jobs import WITHOUT_RESULT, Job, NotAcceptedError
 from qtorch.backends.ibm.options import Options
-from qtorch.backends.ibm.primitives import Pub
+from qtorch.backends.ibm.plan import Piece, executions, fingerprint
+from qtorch.backends.ibm.replies import RERUN
 
 log = logging.getLogger(__name__)
 
-_RERUN = "Run the same command again to collect the submitted jobs without paying twice."
-_WITHOUT_RESULT = {"ERROR": "failed", "CANCELLED": "was cancelled"}
-_sessions: dict[str, Session] = {}
+
+class Pass(NamedTuple):
+    """The jobs of one pass under their keys in the journal, and what became of them in earlier processes."""
+
+    request: str
+    pieces: dict[str, Sequence[Piece]]
+    paid: dict[str, Job]
+    """Those that have a result, or may yet get one"""
+    lost: dict[str, Job]
+    """Those that ended without one"""
+
+    @property
+    def missing(self) -> dict[str, Sequence[Piece]]:
+        """Those that are still to be submitted."""
+        return {key: job for key, job in self.pieces.items() if key not in self.paid}
 
 
-def recorded_job(key: str) -> Any | None:
-    """The job submitted earlier under ``key``, if it has a result or may yet get one."""
-    if (entry := journal.read(key)) is None:
-        return None
-    client = service()
-    with reporting(f"Could not look up job {entry.job_id or entry.tag}", _RERUN):
-        try:
-            jobs = [client.job(entry.job_id)] if entry.job_id else client.jobs(job_tags=[entry.tag])
-        except RuntimeJobNotFound:
-            jobs = []
-        status = jobs[0].status() if jobs else None
-    if status is None or status in _WITHOUT_RESULT:
-        fate = _WITHOUT_RESULT.get(status or "", "is unknown to this account")
-        log.warning(
-            "The earlier job %s %s, so it has to be submitted again.", entry.job_id or entry.tag, fate
-        )
-        return None
-    log.warning("Collecting job %s, submitted to %s at %s.", jobs[0].job_id(), entry.device, entry.submitted)
-    return jobs[0]
+def look_up(planned: Sequence[Sequence[Piece]], options: Options, passes: Counter[str]) -> Pass:
+    """Find the earlier jobs for a pass. ``passes`` counts how often each request has been answered."""
+    request = fingerprint(planned, options)
+    keyed = {f"{request}-{passes[request]}-{index}": job for index, job in enumerate(planned)}
+    found = Pass(request, keyed, {}, {})
+    for key in keyed if options.reuse_jobs else ():
+        if (job := jobs.recorded(key)) is None:
+            continue
+        (found.lost if job.status() in WITHOUT_RESULT else found.paid)[key] = job
+        limit = job.entry.max_seconds
+        if client.ran_too_long(job.remote) and limit is not None and (options.max_seconds or 0) <= limit:
+            raise BudgetError(waiting.stopped(job))
+    return found
 
 
-@contextmanager
-def execution_mode(device: Any, options: Options) -> Iterator[Any]:
-    """What the primitives take as ``mode``. A batch holds one pass; a session stays open for the next."""
-    if options.mode == "job":
-        yield device
-    elif options.mode == "session":
-        if device.name not in _sessions:
-            with reporting("Could not open a session", "The free plan allows only mode=job and mode=batch."):
-                _sessions[device.name] = Session(device, max_time=options.session_seconds)
-        yield _sessions[device.name]
-    else:
-        with reporting("Could not open a batch"):
-            batch = Batch(device)
-        try:
-            yield batch
-        finally:
-            _close(batch)
-
-
-def submit(key: str, entry: journal.Entry, pubs: Sequence[Pub], mode: Any, options: Options) -> Any:
-    """Start a job, and record it under ``key``."""
-    journal.write(key, entry)
-    with reporting(f"Could not submit a job to {entry.device}", _RERUN):
-        job = primitives.submit(pubs, mode, options, environment={"job_tags": ["qtorch", entry.tag]})
-    journal.write(key, entry._replace(job_id=job.job_id()))
-    log.warning("Submitted job %s to %s.", job.job_id(), entry.device)
-    return job
-
-
-def results(jobs: Mapping[str, Any]) -> dict[str, Any]:
-    """Wait for every job, and return its result under the same key."""
+def run(planned: Sequence[Sequence[Piece]], options: Options) -> list[Any]:
+    """The result of each job."""
+    ledger = ledger_of(options)
+    started: dict[str, Job] = {}
     try:
-        return {key: _result(job) for key, job in jobs.items()}
-    except KeyboardInterrupt:
-        log.warning(
-            "These jobs were not cancelled: %s. %s", ", ".join(j.job_id() for j in jobs.values()), _RERUN
-        )
+        found = look_up(planned, options, ledger.passes)
+        for job in found.paid.values():
+            entry = job.entry
+            log.warning(
+                "Collecting job %s, submitted to %s at %s.", entry.job_id, entry.device, entry.submitted
+            )
+        started |= found.paid
+        costs = _submit(found, options, started) if found.missing else {}
+        results = [_result(started[key], costs.get(key), options) for key in found.pieces]
+    except BaseException as error:
+        if isinstance(error, KeyboardInterrupt) and started:
+            names = ", ".join(str(job.entry.job_id) for job in started.values())
+            log.warning("These jobs were not cancelled: %s. %s", names, RERUN)
+        modes.close_session()
         raise
+    modes.count_session_time()
+    # Counted only now: a retry finds the same jobs, and a repeat of a finished pass gets fresh shots.
+    ledger.passes[found.request] += 1
+    return results
 
 
-@atexit.register
-def close_sessions() -> None:
-    """Stop the clock on every open session. Jobs that were already submitted still run."""
-    while _sessions:
-        _close(_sessions.popitem()[1])
+def _submit(found: Pass, options: Options, started: dict[str, Job]) -> dict[str, Cost]:
+    """Add the missing jobs to ``started`` one by one, and return their estimates."""
+    # Too many executions are refused before signing in.
+    require_room(Cost(executions=sum(executions(job, options) for job in found.missing.values())), options)
+    site, ledger = account.site(options.name), ledger_of(options)
+    prepared = {key: primitives.prepare(job, site.device, options) for key, job in found.missing.items()}
+    circuits.note(prepared.values(), site.device.name, options)
+    costs = {key: primitives.estimate(pubs, site.device, options) for key, pubs in prepared.items()}
+    total = sum(costs.values(), Cost())
+    modes.count_session_time()
+    require_room(total, options)
+    modes.require_session_length(total, options)
+    in_plan = account.require_time_in_plan(site.instance, total)
+    allowed = _allowed_seconds(costs, found.lost, min(seconds_left(options), in_plan))
+
+    for job in found.lost.values():
+        log.warning(
+            "The earlier job %s %s, so it is run again.", job.entry.job_id, waiting.fate(job, job.status())
+        )
+    # A warning, so that it is shown even if logging is not set up.
+    log.warning("%s", announcement(total, f"{site.device.name} on {site.instance}", options))
+    with modes.execution_mode(site, options) as mode:
+        for key, pubs in prepared.items():
+            entry = journal.Entry.new(site.device.name, costs[key].executions)._replace(
+                instance=site.instance.digest, allowed_seconds=allowed[key], max_seconds=options.max_seconds
+            )
+            settings = {
+                "max_execution_time": allowed[key],
+                "environment": {"job_tags": ["qtorch", entry.tag]},
+            }
+            ledger.spent += costs[key]  # First, since a job may start without our knowing.
+            try:
+                job = jobs.submit(
+                    key, entry, site.instance, partial(primitives.submit, pubs, mode, options, **settings)
+                )
+            except NotAcceptedError:
+                ledger.spent += costs[key] * -1
+                raise
+            started[key] = job
+            ledger.spent += costs[key] * job.extras
+            log.warning(
+                "Submitted job %s, which IBM stops after %s s.", job.entry.job_id, f"{allowed[key]:,}"
+            )
+    return costs
 
 
-def _result(job: Any) -> Any:
-    with reporting(f"Could not get the result of job {job.job_id()}", _RERUN):
-        job.wait_for_final_state()
-        if (status := job.status()) not in _WITHOUT_RESULT:
-            return job.result()
-        reason = job.error_message()
-    detail = f": {redacted(' '.join(reason.split())).rstrip('.')}" if reason else ""
-    raise ServiceError(
-        f"Job {job.job_id()} {_WITHOUT_RESULT[status]}{detail}. "
-        "Running the same command again resubmits it, and collects the jobs that finished."
-    )
+def _allowed_seconds(costs: Mapping[str, Cost], lost: Mapping[str, Job], left: float) -> dict[str, int]:
+    """Each job's `max_execution_time`. Only one that has run out of time before gets its whole share."""
+    overran = {key for key, job in lost.items() if client.ran_too_long(job.remote)}
+    return {
+        key: share if key in overran else min(share, patience(cost))
+        for (key, cost), share in zip(costs.items(), shares(list(costs.values()), left), strict=True)
+    }
 
 
-def _close(session: Session) -> None:
-    try:
-        with reporting(f"Could not close {session.session_id}", "It ends at its time limit."):
-            session.close()
-    except ServiceError as error:  # Must not hide the error that led here.
-        log.warning("%s", error)
+def _result(job: Job, estimate: Cost | None, options: Options) -> Any:
+    """Wait for a job. If this process submitted it, the bill then replaces its ``estimate`` in the ledger."""
+    waiting.wait(job)
+    if estimate is not None:
+        stopped_at = job.entry.allowed_seconds if client.ran_too_long(job.remote) else None
+        billed = waiting.billed_seconds(job) or stopped_at or estimate.seconds
+        ledger_of(options).spent += Cost(seconds=billed - estimate.seconds)
+    return waiting.result(job)

@@ -9,6 +9,8 @@ from uuid import uuid4
 
 from platformdirs import user_state_path
 
+from qtorch.files import atomic_write
+
 
 class Entry(NamedTuple):
     """A job. It is written first with only its ``tag``, in case the reply that carries its id never comes."""
@@ -18,6 +20,11 @@ class Entry(NamedTuple):
     executions: int
     submitted: str
     job_id: str | None = None
+    instance: str | None = None
+    """The digest of the instance that holds it"""
+    allowed_seconds: int | None = None
+    max_seconds: float | None = None
+    """The process's limit when it was submitted"""
 
     @staticmethod
     def new(device: str, executions: int) -> "Entry":
@@ -43,12 +50,13 @@ def read(key: str) -> Entry | None:
         raise ValueError(f"The job record {path} is damaged. Delete it to submit that job again.") from error
 
 
+def how_to_forget(key: str) -> str:
+    """The sentence that ends a message on a job whose result is out of reach."""
+    return f"To pay for it again, delete {folder() / f'{key}.json'}."
+
+
 def write(key: str, entry: Entry) -> None:
     """Replace the entry in one step, and only once it is on the disk."""
     folder().mkdir(parents=True, exist_ok=True)
-    temporary = folder() / f"{entry.tag}.tmp"
-    with temporary.open("w", encoding="utf-8") as stream:
-        json.dump(entry._asdict(), stream)
-        stream.flush()
-        os.fsync(stream.fileno())
-    temporary.replace(folder() / f"{key}.json")
+    with atomic_write(folder() / f"{key}.json") as temporary:
+        temporary.write_text(json.dumps(entry._asdict()), encoding="utf-8")

@@ -2,16 +2,32 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
-from qtorch.checks import require_choice, require_positive
+from pydantic import AfterValidator, Field
+
+from qtorch.arguments import Whole
 
 MAX_JOB_EXECUTIONS = 10_000_000
 """The service's limit on circuits times shots in one job."""
 
 
+def _distinct(qubits: Sequence[int]) -> Sequence[int]:
+    if len(set(qubits)) < len(qubits):
+        raise ValueError("it names a qubit twice")
+    return qubits
+
+
+Name = Annotated[str, Field(min_length=1)]
+Natural = Annotated[Whole, Field(ge=0)]
+Layout = Annotated[Sequence[Natural], Field(min_length=1), AfterValidator(_distinct)]
+OptimizationLevel = Annotated[Natural, Field(le=3)]
+ResilienceLevel = Annotated[Natural, Field(le=2)]
+
+
 @dataclass(frozen=True)
 class Options:
-    """The arguments of `IBMBackend`, which describes them."""
+    """The arguments of `IBMBackend`, which describes them and checks each by itself."""
 
     name: str | None
     fake: bool
@@ -23,25 +39,13 @@ class Options:
     mode: str
     session_seconds: int
     budget: int | None
+    max_seconds: float | None
     reuse_jobs: bool
 
     def __post_init__(self) -> None:
-        for key in ("fake", "reuse_jobs"):
-            if not isinstance(getattr(self, key), bool):
-                raise ValueError(f"{key} must be true or false, not {getattr(self, key)!r}.")
-        for key, highest in (("optimization_level", 3), ("resilience_level", 2)):
-            if type(level := getattr(self, key)) is not int or not 0 <= level <= highest:
-                raise ValueError(f"{key} must be a whole number from 0 to {highest}, not {level!r}.")
-        for key in ("seed", "budget"):
-            if (value := getattr(self, key)) is not None and (type(value) is not int or value < 0):
-                raise ValueError(f"{key} must be a whole number of at least 0, or null, not {value!r}.")
-        require_positive(shots=self.shots, session_seconds=self.session_seconds)
-        require_choice(("job", "batch", "session"), mode=self.mode)
-        if self.name is not None and not (isinstance(self.name, str) and self.name):
-            raise ValueError(f"name must be a device's name, such as ibm_fez, or null, not {self.name!r}.")
         if not self.fake and self.name is not None and is_fake(self.name):
             raise ValueError(f"{self.name} is a fake device. Use backend=ibm_fake (fake=True in Python).")
-        if self.layout and not self.fake and self.name is None:
+        if self.layout and self.name is None:
             raise ValueError("A layout needs a name, since the least busy device changes from run to run.")
         if self.executions_per_row + self.executions_per_job > MAX_JOB_EXECUTIONS:
             raise ValueError(
@@ -77,19 +81,7 @@ def is_fake(name: str) -> bool:
     return name.startswith("fake_")
 
 
-def checked_layout(layout: Sequence[int] | None) -> tuple[int, ...] | None:
-    """The device's qubit for each wire, as a tuple."""
-    if layout is None:
-        return None
-    qubits = tuple(layout) if isinstance(layout, Sequence) else ()
-    if not qubits or any(type(qubit) is not int or qubit < 0 for qubit in qubits):
-        raise ValueError(f"layout must list one qubit number for each wire, not {layout!r}.")
-    if len(set(qubits)) < len(qubits):
-        raise ValueError(f"layout names a qubit twice: {list(qubits)}.")
-    return qubits
-
-
-def require_on_device(layout: tuple[int, ...], name: str, qubits: int) -> None:
+def require_on_device(layout: Sequence[int], name: str, qubits: int) -> None:
     """Raise a ValueError if the layout names a qubit that the device lacks."""
     if max(layout) >= qubits:
         raise ValueError(f"layout names qubit {max(layout)}, but {name} has qubits 0 to {qubits - 1}.")

@@ -58,7 +58,8 @@ def fingerprint(jobs: Sequence[Sequence[Piece]], options: Options) -> str:
     """The same for the same request in any process.
 
     It covers the circuits before transpilation, since the least busy device and its best qubits change by the
-    hour, and leaves out the budget and the mode, which a rerun may well change.
+    hour, and leaves out the limits and the mode, which a rerun may well change. Stored journals are keyed by
+    it, so a test pins its value.
     """
     levels = (options.optimization_level, options.resilience_level)
     digest = hashlib.sha256(

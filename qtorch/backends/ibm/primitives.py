@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import compress, product
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +11,11 @@ from qiskit.quantum_info import SparsePauliOp
 from qiskit_ibm_runtime import EstimatorV2, SamplerV2
 from scipy.linalg import hadamard
 
+from qtorch.backends.ibm.cost import JOB_SECONDS, Cost
 from qtorch.backends.ibm.errors import ServiceError
 from qtorch.backends.ibm.options import Options
-from qtorch.backends.ibm.plan import Piece
-from qtorch.backends.ibm.transpilation import REGISTER, Transpiled, transpile
+from qtorch.backends.ibm.plan import Piece, executions
+from qtorch.backends.ibm.transpilation import REGISTER, Transpiled, execution_seconds, transpile
 from qtorch.backends.sampling import Setting
 
 _MAX_MITIGATED_WIRES = 8
@@ -37,6 +39,14 @@ def prepare(job: Sequence[Piece], device: Any, options: Options) -> list[Pub]:
         )
     arguments = (device, options.layout, options.optimization_level, not mitigated)
     return [Pub(transpile(piece.setting.program, *arguments), piece) for piece in job]
+
+
+def estimate(pubs: Sequence[Pub], device: Any, options: Options) -> Cost:
+    """What one job costs, by IBM's formula."""
+    each = [execution_seconds(pub.transpiled, device, fmean(options.noise_factors)) for pub in pubs]
+    rows = sum(len(pub.piece.angles) * seconds for pub, seconds in zip(pubs, each, strict=True))
+    seconds = JOB_SECONDS + rows * options.executions_per_row + max(each) * options.executions_per_job
+    return Cost(1, executions([pub.piece for pub in pubs], options), seconds)
 
 
 def submit(pubs: Sequence[Pub], mode: Any, options: Options, **extra: Any) -> Any:

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 from qiskit import ClassicalRegister, QuantumCircuit
 from qiskit.circuit import Parameter
+from qiskit.exceptions import QiskitError
 from qiskit.providers import BackendV2
 from qiskit.transpiler import TranspilerError, generate_preset_pass_manager
 
@@ -15,13 +16,19 @@ from qtorch.circuit.program import Program
 
 REGISTER = "bits"
 _SEED = 0  # Not the run's seed, so that runs which differ in seed see the same qubits and the same noise.
+# IBM's figures for a typical job, for the old snapshots that give none of their own.
+_USUAL_DELAY, _USUAL_LENGTH = 250e-6, 100e-6
 
 
 @dataclass(frozen=True, eq=False)
 class Transpiled:
-    """A circuit in a device's own gates. ``read`` holds the qubits on which the wires to be read end up."""
+    """A circuit in a device's own gates.
+
+    Each wire starts on one of ``qubits``, and the wires to be read end up on ``read``.
+    """
 
     circuit: QuantumCircuit
+    qubits: tuple[int, ...]
     read: tuple[int, ...]
     translation: Translation
 
@@ -61,6 +68,22 @@ def transpile(
     return _with_final_readings(routed, translation, measure)
 
 
+@cache
+def execution_seconds(transpiled: Transpiled, device: BackendV2, stretch: float) -> float:
+    """One shot: the repetition delay, a reset, ``stretch`` times the circuit's length, and a reading."""
+    target = device.target
+    ends = sum(
+        max(each.duration or 0.0 for each in target[name].values() if each)
+        for name in (("reset",) if transpiled.circuit.num_clbits else ("reset", "measure"))
+        if name in target and any(target[name].values())
+    )
+    try:
+        length = transpiled.circuit.estimate_duration(target)
+    except QiskitError:
+        length = _USUAL_LENGTH
+    return getattr(device.configuration(), "default_rep_delay", _USUAL_DELAY) + stretch * length + ends
+
+
 def _with_final_readings(routed: QuantumCircuit, translation: Translation, measure: bool) -> Transpiled:
     circuit = QuantumCircuit(routed.num_qubits)
     readings = {}
@@ -77,4 +100,5 @@ def _with_final_readings(routed: QuantumCircuit, translation: Translation, measu
     if measure:
         circuit.add_register(ClassicalRegister(len(read), REGISTER))
         circuit.measure(read, range(len(read)))
-    return Transpiled(circuit, read, translation)
+    starts = routed.layout.initial_index_layout(filter_ancillas=True) if routed.layout else None
+    return Transpiled(circuit, tuple(starts or range(translation.circuit.num_qubits)), read, translation)

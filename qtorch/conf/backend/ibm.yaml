@@ -1,4 +1,4 @@
-# An IBM quantum computer. Its time costs money: see docs/ibm.md. Credentials never go in a config.
+# An IBM quantum computer. Its time costs money: see docs/ibm.md. Credentials and plans never go in a config.
 _target_: qtorch.backends.IBMBackend
 name: null  # The least busy device, or one such as ibm_fez.
 fake: false
@@ -10,4 +10,5 @@ resilience_level: 0  # 1 mitigates readout errors, and 2 also extrapolates to ze
 mode: job  # Or batch. A session needs a paid plan, and bills the time between jobs too.
 session_seconds: 600
 budget: 500000  # The most executions (circuits times shots) that one command may submit.
+max_seconds: 180  # The most device time, which is what IBM bills. A run that needs more is refused at its start.
 reuse_jobs: true  # A rerun collects the jobs that it has already paid for.

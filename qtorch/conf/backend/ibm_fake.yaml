@@ -5,4 +5,6 @@ defaults:
 
 name: fake_fez
 fake: true
-budget: null  # No limit. Set one to rehearse a run on hardware.
+# No limits. Set them to see whether a run would fit on hardware.
+budget: null
+max_seconds: null

@@ -8,7 +8,7 @@ from qtorch.engine.kernels.simd import PACK_BYTES
 
 
 class Precision(NamedTuple):
-    """A float width and a kind of processor, and what follows from them."""
+    """The width of a float and the kind of processor, which together fix the size of a pack."""
 
     bits: int
     on_gpu: bool = False
@@ -20,17 +20,17 @@ class Precision(NamedTuple):
 
     @property
     def lanes(self) -> int:
-        """Scalars in a pack. A GPU thread holds one."""
+        """The number of scalars in a pack. A GPU thread holds one."""
         return 1 if self.on_gpu else PACK_BYTES * 8 // self.bits
 
     @property
     def lane_bits(self) -> int:
-        """Bits in a lane's number."""
+        """The number of bits in a lane's index."""
         return self.lanes.bit_length() - 1
 
 
 class Blueprint(NamedTuple):
-    """A kernel's plan for each route, and the memory and time it needs.
+    """A kernel's three plans, and the memory and time that they need.
 
     ``forward`` computes the outputs. ``backward`` computes gradients from scratch, and ``resume`` from the
     final states that ``forward`` kept (not possible with ``checkpoints``). Sizes count slots, matrix entries

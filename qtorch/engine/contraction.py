@@ -1,4 +1,4 @@
-"""Plan a tree contraction: the lines of arithmetic that `propagation` leads to."""
+"""Plan a tree contraction, by writing the sums and products of `propagation` as lines of arithmetic."""
 
 from collections.abc import Iterable
 from functools import reduce
@@ -56,7 +56,7 @@ def plan_contraction(
     summary = (
         f"tree contraction on {program.wires} wires: {len(program.gates)} gates in {len(lines)} products"
     )
-    cycles = LINE_CYCLES * (len(lines) + 3 * len(slots.per_row.turns) + len(results) + 10)
+    cycles = LINE_CYCLES * (len(lines) + 3 * len(slots.per_row.angles) + len(results) + 10)
     return Blueprint(summary, plan, plan, plan, precision.lanes, cycles, slots.count)
 
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from functools import cache
 from importlib.util import find_spec
 
 import torch
@@ -12,12 +13,14 @@ from qtorch.circuit.program import Program
 from qtorch.circuit.split import factorize
 from qtorch.engine import eager
 from qtorch.engine.autograd import differentiable
+from qtorch.engine.cuda.support import explaining_failure, require_support
 from qtorch.engine.planner import Strategy
 from qtorch.engine.simulator import Simulator
 
 log = logging.getLogger(__name__)
 
 
+@cache
 def simulator_type(device: torch.device) -> type[Simulator] | None:
     """What runs the kernels on a device, if it has any. Torch's ROCm builds call AMD's cards cuda too."""
     if device.type != "cuda" or torch.version.hip:
@@ -25,7 +28,9 @@ def simulator_type(device: torch.device) -> type[Simulator] | None:
     if find_spec("numba_cuda") is None:
         log.warning('Without the cuda extra (pip install ".[cuda]"), circuits run slowly, gate by gate.')
         return None
-    from qtorch.engine.cuda.simulator import CudaSimulator
+    require_support(device)
+    with explaining_failure(device):
+        from qtorch.engine.cuda.simulator import CudaSimulator
 
     return CudaSimulator
 

@@ -22,7 +22,7 @@ class Walk(NamedTuple):
 
 
 def counting_steps(strides: Iterable[int]) -> list[int]:
-    """Steps that count in binary, where the count's bit ``b`` toggles ``strides[b]``. The last is padding."""
+    """The steps of a walk in which bit ``b`` of the count toggles ``strides[b]``. The last is padding."""
     return [*accumulate(strides, operator.xor), 0]
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from qtorch.engine.blueprint import Blueprint, Precision
+from qtorch.engine.buffers import Buffer, borrow, give_back
 from qtorch.engine.compiler import compiled_kernel
 from qtorch.engine.kernels.feed import (
     CLOSE,
@@ -33,28 +34,14 @@ from qtorch.engine.threads import Kernel
 MIN_CYCLES_PER_WORKER = 80_000
 """Less work than this, forward and backward, does not pay for waking a thread."""
 KEPT_BYTES = 64 << 20
-"""Final states up to this size wait for the backward pass. More rows than that are simulated again."""
-REUSED_BYTES = 64 << 20
-"""States up to this size are kept between calls, which saves the page faults of fresh memory."""
-TEAM_BYTES = 256 << 10
+"""Final states up to this size are kept for the backward pass. A larger batch is simulated again."""
+SHARED_STATE_BYTES = 256 << 10
 """From this size on, workers share a state when there are too few rows to go round."""
 PRIVATE_BYTES = 16 << 20
 """Above this size workers always share a state, so that memory does not grow with their number."""
 
 
-class Buffer:
-    """Uninitialised memory that starts on a pack boundary. ``token`` marks the call that filled it."""
-
-    __slots__ = ("address", "array", "size", "token")
-
-    def __init__(self, size: int) -> None:
-        raw = np.empty(size + PACK_BYTES, np.uint8)
-        skipped = -raw.ctypes.data % PACK_BYTES
-        self.array, self.address, self.size = raw[skipped : skipped + size], raw.ctypes.data + skipped, size
-        self.token = object()
-
-
-class Team(NamedTuple):
+class WorkSplit(NamedTuple):
     """How a number of rows is shared out. Workers are ``together`` when they all work on each state."""
 
     threads: int
@@ -66,7 +53,7 @@ class Team(NamedTuple):
 
 
 class Scratch:
-    """The memory of one call: its workers' workspaces, its `Call`, and after that its table of `Tensor`."""
+    """The memory of one call. It holds each worker's workspace, the `Call`, and the table of `Tensor`."""
 
     def __init__(self, blueprint: Blueprint, precision: Precision, workers: int, tensors: int) -> None:
         self._memory = Memory()
@@ -105,7 +92,7 @@ class Scratch:
 class Job:
     """A blueprint, ready to run from any number of threads.
 
-    ``tensors`` is always the words of a table of `Tensor`: each of ``operands`` operands, then the output.
+    ``tensors`` holds the 8-byte words of a table of `Tensor`, with each operand and then the output.
     """
 
     def __init__(self, blueprint: Blueprint, precision: Precision, operands: int) -> None:
@@ -119,9 +106,8 @@ class Job:
         self._forward, self._backward, self._resume = (
             (plan, Kernel(compiled, self._memory.store([plan])[0])) for plan in plans
         )
-        self._latest: tuple[int, Team] = 1, self._team(1)
+        self._latest: tuple[int, WorkSplit] = 1, self._split(1)
         self._idle: defaultdict[int, list[Scratch]] = defaultdict(list)
-        self._spare: dict[int, list[Buffer]] = {}
 
     def run(
         self, tensors: list[int], rows: int, backward: bool, keep: bool, kept: Buffer | None
@@ -131,17 +117,17 @@ class Job:
         A forward pass returns its final states if asked to ``keep`` them and that is worthwhile. A backward
         pass that is given them as ``kept`` uses them up, and otherwise simulates the rows again.
         """
-        latest, team = self._latest
-        if latest != rows or team.threads != torch.get_num_threads():
-            _, team = self._latest = rows, self._team(rows)
-        _, groups, workers, together, keeps_states, cycles = team
+        latest, split = self._latest
+        if latest != rows or split.threads != torch.get_num_threads():
+            _, split = self._latest = rows, self._split(rows)
+        _, groups, workers, together, keeps_states, cycles = split
         plan, kernel = self._resume if kept else self._backward if backward else self._forward
         keeps_states = keeps_states and (keep or kept is not None)
 
         own = (1 if together else workers) * self._state_bytes
         room = own * (1 + self.blueprint.checkpoints)
-        states = kept or self._borrow(groups * self._state_bytes if keeps_states else room)
-        adjoints = self._borrow(own) if backward else states
+        states = kept or borrow(groups * self._state_bytes if keeps_states else room)
+        adjoints = borrow(own) if backward else states
         try:
             scratch = self._idle[workers].pop()
         except IndexError:
@@ -160,43 +146,27 @@ class Job:
         if backward:
             if not closing:
                 kernel.in_turn(scratch.address, workers, CLOSE)
-            self._give_back(adjoints)
+            give_back(adjoints)
         self._idle[workers].append(scratch)
         if faults:
             raise ValueError(describe_faults(faults))
         if keeps_states and not backward:
             return states
-        self._give_back(states)
+        give_back(states)
         return None
 
-    def _team(self, rows: int) -> Team:
+    def _split(self, rows: int) -> WorkSplit:
         threads, size = torch.get_num_threads(), self._state_bytes
         groups = -(-rows // self.blueprint.group_rows)
         cycles = groups * self.blueprint.cycles
         workers = max(1, min(threads, int(cycles // MIN_CYCLES_PER_WORKER)))
         uneven = groups < 4 * workers and groups % workers != 0
-        together = size > PRIVATE_BYTES or (uneven and size >= TEAM_BYTES)
+        together = size > PRIVATE_BYTES or (uneven and size >= SHARED_STATE_BYTES)
         resumable = size > 0 and not self.blueprint.checkpoints
         keeps_states = resumable and (groups == 1 or groups * size <= KEPT_BYTES)
-        return Team(
+        return WorkSplit(
             threads, groups, workers if together else min(workers, groups), together, keeps_states, cycles
         )
-
-    def _borrow(self, size: int) -> Buffer:
-        try:
-            return self._spare[size].pop()
-        except (KeyError, IndexError):
-            return Buffer(size)
-
-    def _give_back(self, buffer: Buffer) -> None:
-        """Keep a few buffers of a few sizes, so that memory stays flat when the batch size varies."""
-        size = buffer.size
-        if size <= REUSED_BYTES:
-            if size not in self._spare and len(self._spare) >= 3:
-                self._spare = {}
-            spare = self._spare.setdefault(size, [])
-            if len(spare) < 4:
-                spare.append(buffer)
 
 
 def describe_faults(faults: int) -> str:

@@ -10,7 +10,7 @@ class CircuitTooLargeError(MemoryError, ValueError):
 
 
 def memory_limit() -> int:
-    """Bytes: the machine's memory, or less under a container's or a batch system's cap."""
+    """The machine's memory in bytes, or the cap of a container or a batch system if that is less."""
     limits = [psutil.virtual_memory().total]
     if hasattr(psutil, "RLIMIT_AS"):
         limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])

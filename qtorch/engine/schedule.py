@@ -7,9 +7,9 @@ from qtorch.circuit.fusion import Fused, Operation, Relabel, wires_of
 from qtorch.circuit.program import Unitary
 
 LOOKAHEAD = 2000
-"""Operations searched for each stage. It keeps planning linear in the depth."""
+"""Each stage is chosen from this many operations, which keeps planning linear in the depth."""
 MAX_OPERATIONS = 400
-"""Operations in one stage. It bounds the gate matrices that compete with the tile for the cache."""
+"""A stage has this many operations at most, because their matrices compete with the tile for the cache."""
 
 
 class Pending(NamedTuple):

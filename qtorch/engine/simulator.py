@@ -1,4 +1,4 @@
-"""Run a program on the CPU kernels: raw values and gradients, without autograd."""
+"""Compute a program's values and gradients on the CPU kernels, without autograd."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,14 +18,13 @@ from qtorch.engine.planner import Planner, Strategy
 
 CPU = torch.device("cpu")
 Kept = list[Any]
-"""For each job, the memory of its final states, or None."""
+"""For each job, this holds the memory of its final states, or None."""
 
 
 class Simulator:
     """One program in one precision.
 
-    Operands are contiguous CPU tensors of that precision, with ``size`` numbers, or ``rows * size`` if per
-    row.
+    Operands are contiguous CPU tensors of that precision, with ``size`` numbers in all or in each row.
     """
 
     def __init__(

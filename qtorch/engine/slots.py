@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 
 from qtorch.circuit.program import CONSTANT, Angle, Operand
-from qtorch.engine.kernels.feed import FIRST_FREE_SLOT, ZERO, Block, Feed, Load, Turn
+from qtorch.engine.kernels.feed import FIRST_FREE_SLOT, ZERO, Block, CosSin, Feed, Load
 
 MAX_GAP = 8
-"""Unused elements between two used ones that are cheaper to load than to skip."""
+"""Up to this many unused elements between two used ones are cheaper to load than to skip."""
 
 
 class Slots:
@@ -38,8 +38,8 @@ class Slots:
             elements = {
                 operand: each for operand, each in used.items() if self.is_per_row(operand) == per_row
             }
-            turns = [angle for angle in angles if self.is_per_row(angle.operand) == per_row]
-            return self._feed(elements, turns, per_row and rows_in_lanes)
+            cos_sins = [angle for angle in angles if self.is_per_row(angle.operand) == per_row]
+            return self._feed(elements, cos_sins, per_row and rows_in_lanes)
 
         self.shared, self.per_row = feed(False), feed(True)
         self.output = self._feed({len(operands): set(columns)}, [], rows_in_lanes)
@@ -66,7 +66,7 @@ class Slots:
         return self.count - count
 
     def _feed(self, elements: dict[int, set[int]], angles: list[Angle], transposed: bool) -> Feed:
-        first, loads, blocks, turns = self.count, [], [], []
+        first, loads, blocks, cos_sins = self.count, [], [], []
         for tensor, chosen in elements.items():
             for run in _runs(sorted(chosen), MAX_GAP if transposed else 0):
                 slot = self.reserve(len(run))
@@ -78,8 +78,8 @@ class Slots:
         for angle in angles:
             source = ZERO if angle.operand == CONSTANT else self._elements[angle.operand, angle.element]
             self._angles[angle] = self.reserve(2)
-            turns.append(Turn(source, angle.scale, angle.offset, self._angles[angle]))
-        return Feed(loads, blocks, turns, first, self.count)
+            cos_sins.append(CosSin(source, angle.scale, angle.offset, self._angles[angle]))
+        return Feed(loads, blocks, cos_sins, first, self.count)
 
 
 def _runs(ascending: list[int], gap: int) -> list[range]:

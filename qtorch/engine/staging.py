@@ -51,11 +51,14 @@ class Stager:
         )
 
     def _stride(self, wire: int) -> int:
-        """The distance in packs that a wire spans; 0 for a wire in the lanes."""
+        """The distance in packs between a wire's 0 and its 1. It is 0 for a wire in the lanes."""
         return 1 << self.position[wire] >> self._lane_wires
 
     def _choose_tile(self, todo: Pass) -> tuple[list[int], list[Exchange]]:
-        """The tile's wires by ascending stride. Needed ones leave the lanes for those needed latest."""
+        """The tile's wires by ascending stride, and the exchanges that bring them there.
+
+        A needed wire that is in the lanes changes places with the wire whose next use is furthest off.
+        """
         needed = list(bits(todo.wires))
         spare = [wire for wire in self.position if wire not in needed and self._stride(wire)]
         next_use: dict[int, int] = {}

@@ -10,7 +10,7 @@ from qtorch.engine.kernels import prepare
 from qtorch.engine.kernels import statevector as kernel
 from qtorch.engine.kernels.feed import ZERO
 from qtorch.engine.kernels.gates import ABOUT_X, ABOUT_Y, DENSE, DIAGONAL, GENERAL, VARYING_DENSE, Sweep
-from qtorch.engine.kernels.matrices import Matrix, Step
+from qtorch.engine.kernels.matrices import Matrix, MatrixFactor
 from qtorch.engine.kernels.measure import Outcomes, Pauli
 from qtorch.engine.kernels.simd import PACK_BYTES
 from qtorch.engine.kernels.statevector import Action, StatePlan
@@ -23,18 +23,18 @@ Layout = Literal["rows_in_lanes", "amplitudes_in_lanes", "shared_operator"]
 """What the SIMD lanes hold: a row each, one row's amplitudes, or an operator's basis states."""
 
 MAX_WIRES_IN_GROUPS = 14
-"""Beyond this, a state for every lane would only waste cache and memory."""
+"""Beyond this many wires, a state for every lane would only waste cache and memory."""
 MAX_OPERATOR_WIRES = 8
 TILE_BYTES = 32 * 1024
-"""A tile and its adjoint: about the first-level cache."""
+"""A tile and its adjoint take this much, which is about the size of the first-level cache."""
 LARGE_TILE_BYTES, LARGE_STATE_BYTES = 512 * 1024, 4 << 20
 """For a large state, fewer passes over memory matter more than staying in the first-level cache."""
 GPU_TILE_BYTES = 32 * 1024
-"""A tile and its adjoint, in a block's shared memory. Every card allows this much, for several blocks."""
+"""A tile and its adjoint take this much shared memory, which every card has for several blocks at once."""
 GPU_RUN_BYTES = 64
 """A tile of a larger state takes in its lowest wires too, so that it is read in runs of this length."""
 CACHED_STATE_BYTES = 512 * 1024
-"""A state and its adjoint: about the second-level cache."""
+"""A state and its adjoint of up to this size fit in the second-level cache."""
 GATE_CYCLES = 150
 """The cost of a gate, forward and backward, apart from its amplitudes."""
 
@@ -84,7 +84,7 @@ def _operator_blocks(program: Program, precision: Precision) -> int:
 def estimate(
     program: Program, operations: list[Operation], precision: Precision, layout: Layout
 ) -> tuple[float, float]:
-    """Cycles for a forward and a backward pass: once for each call, and for each group of rows."""
+    """The cycles that a forward and a backward pass take once in each call, and for each group of rows."""
     real, single_row = is_real(program, operations), layout == "amplitudes_in_lanes"
     packs = 2.0 ** min(program.wires - precision.lane_bits * single_row, 200)
     fused = [each for each in operations if isinstance(each, Fused)]
@@ -134,10 +134,11 @@ def plan_state_vector(
     places = {factors: 4 * index for index, factors in enumerate(sorted(fused, key=is_per_row))}
     matrices: dict[bool, list[Matrix]] = {False: [], True: []}
     for factors, place in places.items():
-        steps = [
-            Step(kind, ZERO if kind == FLIP else slots.of_angle(angle.times(0.5))) for kind, angle in factors
+        table = [
+            MatrixFactor(kind, ZERO if kind == FLIP else slots.of_angle(angle.times(0.5)))
+            for kind, angle in factors
         ]
-        matrices[is_per_row(factors)].append(Matrix(place, steps))
+        matrices[is_per_row(factors)].append(Matrix(place, table))
 
     def describe(gate: Fused | Unitary) -> Sweep:
         if isinstance(gate, Fused):
@@ -177,11 +178,14 @@ def plan_state_vector(
     where = (
         "on the GPU" if precision.on_gpu else f"{'amplitudes' if single_row else 'rows'} in the SIMD lanes"
     )
-    return Blueprint(
+    summary = (
         f"{'complex' if is_complex else 'real'} state vector on {program.wires} wires, {where}: "
         f"{len(program.gates)} gates fused into {gates}, in {len(stages)} pass(es) over the state"
-        + ", run once for the batch as a shared operator"
-        * (blocks > 0),
+    )
+    if blocks:
+        summary += ", run once for the batch as a shared operator"
+    return Blueprint(
+        summary,
         forward,
         backward,
         resume,
@@ -218,20 +222,24 @@ def _routes(plan: StatePlan, operator: bool) -> tuple[list[Action], list[Action]
     def each(kind: int, items: range) -> list[Action]:
         return [Action(kind, item) for item in items]
 
-    stages, marginals, take = range(len(plan.stages)), range(len(plan.marginals)), [Action(kernel.TAKE)]
+    stages, marginals, load = range(len(plan.stages)), range(len(plan.marginals)), [Action(kernel.LOAD_ROW)]
     start = [Action(kernel.START)]
     evolve = [Action(kernel.APPLY_OPERATOR)] if operator else each(kernel.APPLY, stages)
     undo = [Action(kernel.PULL_BACK_OPERATOR)] if operator else each(kernel.UNDO, stages[::-1])
-    forward = [*take, Action(kernel.CLEAR), *start, *evolve]
-    measure = [Action(kernel.MEASURE), *each(kernel.COUNT, marginals), Action(kernel.REPORT)]
-    reverse = [Action(kernel.SEED), *each(kernel.SEED_COUNT, marginals), *undo]
-    reverse += [Action(kernel.GIVE_START), Action(kernel.GIVE)]
-    saving = [*take, Action(kernel.CLEAR), *start]
-    saving += [Action(kind, item) for item in stages for kind in (kernel.SAVE, kernel.APPLY)]
+    forward = [*load, Action(kernel.CLEAR), *start, *evolve]
+    measure = [
+        Action(kernel.MEASURE_PAULIS),
+        *each(kernel.MEASURE_OUTCOMES, marginals),
+        Action(kernel.STORE_OUTPUTS),
+    ]
+    reverse = [Action(kernel.SEED_PAULIS), *each(kernel.SEED_OUTCOMES, marginals), *undo]
+    reverse += [Action(kernel.START_GRADIENT), Action(kernel.STORE_GRADIENTS)]
+    saving = [*load, Action(kernel.CLEAR), *start]
+    saving += [Action(kind, item) for item in stages for kind in (kernel.SAVE_CHECKPOINT, kernel.APPLY)]
     return (
         forward + measure,
         (saving if plan.checkpoints else forward) + reverse,
-        take + start * operator + reverse,
+        (load + start if operator else load) + reverse,
     )
 
 

@@ -15,7 +15,7 @@ from typing import Any
 import numba
 import torch
 
-from qtorch.engine.compiler import cached
+from qtorch.engine.compiler import cached_jit
 from qtorch.engine.kernels.primitive import call_address
 
 STALL_SECONDS, SLOW_CYCLE_SECONDS = 1e-3, 5e-10
@@ -39,15 +39,16 @@ def _in_parallel(kernel: int, plan: int, call: int, workers: int, task: int, gro
 @cache
 def _launcher() -> Any:
     threads = torch.get_num_threads()
-    signature = numba.int64(*[numba.int64] * 6)
-    launcher = cached(numba.njit, _in_parallel, "pool", signature, parallel=True, nogil=True)
+    launcher = cached_jit(_in_parallel, parallel=True, nogil=True)
+    launcher.compile(numba.int64(*[numba.int64] * 6))
+    launcher.disable_compile()
     numba.get_num_threads()
     torch.set_num_threads(threads)  # Starting Numba's pool resets the OpenMP thread count that torch reads.
     return launcher
 
 
 class Contention:
-    """On a busy machine a team often waits a whole time slice for one member, and one thread is faster."""
+    """Notices a busy machine, where workers often wait a time slice for each other and one is faster."""
 
     TOLERATED_SHARE, TOLERATED_SECONDS, PAUSE_SECONDS = 0.3, 0.02, 0.5
 
@@ -56,7 +57,7 @@ class Contention:
         self._excess = 0.0
 
     def note(self, lost: float, now: float) -> None:
-        """Count a stall. When stalls keep taking a large share of the time, pause the use of teams."""
+        """Count a stall. When stalls keep taking a large share of the time, use one thread for a while."""
         forgiven = self.TOLERATED_SHARE * (now - self._latest)
         self._excess, self._latest = (
             max(0.0, self._excess + min(lost, self.TOLERATED_SECONDS) - forgiven),
@@ -76,7 +77,7 @@ class Kernel:
         self._address, self._function, self._plan = compiled.address, _CFunction(compiled.address), plan
 
     def in_turn(self, call: int, workers: int, task: int, group: int = 0) -> int:
-        """Do a task for each worker, one after the other. Returns the faults."""
+        """Do a task for each worker, one after the other, and return the faults."""
         faults = 0
         for worker in range(workers):
             faults |= self._function(self._plan, call, worker, task, group)
@@ -90,7 +91,7 @@ class Kernel:
             return self.in_turn(call, workers, task, group)
         try:
             launcher = _launcher()
-            # A team of another size than torch's would make OpenMP restart its threads each time.
+            # With another number of threads than torch has, OpenMP would restart them each time.
             if getattr(_local, "threads", None) != (threads := torch.get_num_threads()):
                 numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
                 _local.threads, cycles = threads, math.inf

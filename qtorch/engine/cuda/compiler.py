@@ -1,53 +1,75 @@
-"""Compile the CUDA kernels, once for each card, precision and kind of arithmetic, and launch them."""
+"""Compile the CUDA kernels to machine code, once for each kind of card, precision and kind of arithmetic."""
 
 import inspect
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import re
 from functools import cache
-from typing import Any
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
 
-import torch
+from cuda.core import Linker, LinkerOptions, ObjectCode
 from numba import cuda, types
 
-from qtorch.engine.compiler import cached
+from qtorch.engine.cache import CodeFile
+from qtorch.engine.compiler import SOURCES, announce_compiling
+from qtorch.engine.cuda import kernels
 from qtorch.engine.cuda.kernels import warps
 from qtorch.engine.cuda.kernels.contraction import ContractionPlan, run_contraction
 from qtorch.engine.cuda.kernels.feed import Call
-from qtorch.engine.cuda.kernels.statevector import StatePlan, run_state_vector
+from qtorch.engine.cuda.kernels.statevector import GpuStatePlan, run_state_vector
 from qtorch.engine.kernels.spans import numba_type
+from qtorch.engine.numba_internals import cache_folder
+from qtorch.files import source_digest
 
-KERNELS: dict[type, Any] = {StatePlan: run_state_vector, ContractionPlan: run_contraction}
-BLOCKS_PER_PROCESSOR = 4
+KERNELS: dict[type, Any] = {GpuStatePlan: run_state_vector, ContractionPlan: run_contraction}
+BLOCKS_PER_PROCESSOR = 6
 """The compiler limits a thread's registers so that this many blocks run side by side."""
 
-warnings.filterwarnings("ignore", message=".*Grid size .* under-utilization")  # A small batch is no mistake.
+
+class Variant(NamedTuple):
+    """A kernel, named by the type of its plan, with the width of its floats and its kind of arithmetic."""
+
+    plan_type: type
+    bits: int
+    is_complex: bool
+
+    @property
+    def arguments(self) -> int:
+        """The number of the kernel's arguments: its plan's address, its call's, and 64-bit integers."""
+        return len(inspect.signature(KERNELS[self.plan_type]).parameters)
 
 
-@cache
-def compiled_kernel(plan_type: type, bits: int, is_complex: bool, capability: tuple[int, int]) -> Any:
-    """``kernel[blocks, threads, stream, bytes](plan address, call address, *integers)``, for this card."""
-    function = KERNELS[plan_type]
+class MachineCode(NamedTuple):
+    """A kernel's name in a cubin, and that cubin."""
+
+    name: bytes
+    cubin: bytes
+
+
+def machine_code(variant: Variant, capability: tuple[int, int]) -> MachineCode:
+    """The kernel for a kind of card. Compiling it needs a current context, and reading the cache does not."""
+    function, bounds = KERNELS[variant.plan_type], (warps.THREADS, BLOCKS_PER_PROCESSOR)
+    key = source_digest(*SOURCES, kernels, Path(__file__)), variant, capability, bounds, _compiler_versions()
+    file = CodeFile(cache_folder(function), f"{function.__name__}_sm{capability[0]}{capability[1]}", key)
+    if (code := file.read()) is None:
+        announce_compiling()
+        code = b"\0".join(_compile(variant, capability, bounds))
+        file.write(code)
+    return MachineCode(*code.split(b"\0", 1))
+
+
+def _compile(variant: Variant, capability: tuple[int, int], bounds: tuple[int, int]) -> MachineCode:
+    plan_type, bits, is_complex = variant
     tables = (types.CPointer(numba_type(table, bits, is_complex, lanes=1)) for table in (plan_type, Call))
-    integers = [types.int64] * (len(inspect.signature(function).parameters) - 2)
-    variant = f"{'complex' if is_complex else 'real'}{bits}_sm{capability[0]}{capability[1]}"
-    bounds = warps.THREADS, BLOCKS_PER_PROCESSOR
-    return cached(cuda.jit, function, variant, types.void(*tables, *integers), launch_bounds=bounds)
-
-
-@contextmanager
-def launcher(
-    tables: torch.Tensor, variant: tuple[type, int, bool], blocks: int, chip_bytes: int
-) -> Iterator[Callable[..., None]]:
-    """A function that queues a kernel on torch's current stream, on the device that holds its ``tables``."""
-    device, stream = tables.device, torch.cuda.current_stream(tables.device)
-    tables.record_stream(stream)  # Or another stream could reuse their memory once the layer is gone.
-    with cuda.gpus[device.index]:
-        kernel = compiled_kernel(*variant, torch.cuda.get_device_capability(device))
-        yield kernel[blocks, warps.THREADS, _stream(device, stream.cuda_stream), chip_bytes]
+    signature = types.void(*tables, *[types.int64] * (variant.arguments - 2))
+    assembly, _ = cuda.compile_ptx(KERNELS[plan_type], signature, cc=capability, launch_bounds=bounds)
+    (name,) = re.findall(r"\.entry (\S+)\(", assembly)
+    options = LinkerOptions(arch=f"sm_{capability[0]}{capability[1]}")
+    linked = Linker(ObjectCode.from_ptx(assembly.encode()), options=options).link("cubin")
+    return MachineCode(name.encode(), bytes(linked.code))
 
 
 @cache
-def _stream(device: torch.device, handle: int) -> Any:
-    """Torch never destroys its streams, so a handle stays valid."""
-    return cuda.external_stream(handle) if handle else 0
+def _compiler_versions() -> list[str]:
+    """The bindings' version is CUDA's, and code from a newer CUDA may not load on an older driver."""
+    return [version(name) for name in ("numba", "numba-cuda", "cuda-bindings")]

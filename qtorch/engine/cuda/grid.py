@@ -6,12 +6,13 @@ from qtorch.engine import statevector
 from qtorch.engine.blueprint import Blueprint
 from qtorch.engine.cuda.kernels import warps
 from qtorch.engine.cuda.kernels.feed import Area
+from qtorch.engine.cuda.kernels.gates import PAIRS
 from qtorch.engine.kernels.gates import DENSE
 
 MIN_SHARED_TILES = 8
 """With fewer tiles in a state, a launch for each action would cost more than several blocks gain."""
 STATE_SHARE, SCRATCH_SHARE = 8, 32
-"""Rows wait their turn once their states, or the blocks' scratch, would take one such part of the memory."""
+"""The running rows' states may take an eighth of a card's memory, and the blocks' scratch a 32nd."""
 
 
 class Card(NamedTuple):
@@ -22,9 +23,10 @@ class Card(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """``groups`` of ``teams`` rows go through ``slots`` places at once, and each place has ``parts`` blocks.
+    """How a batch runs. It has ``groups`` groups of ``teams`` rows, of which ``slots`` run at once.
 
-    ``areas`` are those of `Call`. ``chip`` and ``scratch`` count floats, in shared and in global memory.
+    Each running group has ``parts`` blocks. ``areas`` are those of `Call`. ``chip`` and ``scratch`` count
+    floats, in shared and in global memory.
     """
 
     teams: int
@@ -43,8 +45,8 @@ def plan_grid(blueprint: Blueprint, rows: int, float_bytes: int, card: Card) -> 
     room = statevector.GPU_TILE_BYTES // (4 * width * float_bytes)  # For each of two vectors and two tiles.
     on_chip = blueprint.packs <= room and not blueprint.checkpoints
     teams = max(1, min(warps.THREADS, room // blueprint.tile)) if blueprint.tile else warps.THREADS
-    # Few rows are done sooner by more workers each, down to one pair of amplitudes for a worker.
-    while teams > 1 and rows < teams * card.blocks and teams * blueprint.tile >= 4 * warps.THREADS:
+    # Few rows are done sooner with more threads each, as long as a thread keeps a whole bundle of pairs.
+    while teams > 1 and rows < teams * card.blocks and teams * blueprint.tile >= 4 * PAIRS * warps.THREADS:
         teams //= 2
     groups, sizes = -(-rows // teams), _area_sizes(blueprint, teams)
 

@@ -9,11 +9,13 @@ import torch
 from torch import Tensor
 
 from qtorch.engine.blueprint import Blueprint
-from qtorch.engine.cuda import compiler
+from qtorch.engine.cuda import driver
+from qtorch.engine.cuda.compiler import Variant
 from qtorch.engine.cuda.grid import Card, Grid, plan_grid
 from qtorch.engine.cuda.kernels import feed
 from qtorch.engine.cuda.kernels.prepare import SUMS
-from qtorch.engine.cuda.tables import upload
+from qtorch.engine.cuda.kernels.statevector import GpuStatePlan
+from qtorch.engine.cuda.tables import gate_tables, upload
 from qtorch.engine.kernels import statevector as actions
 from qtorch.engine.kernels.feed import CLOSE, OPEN
 from qtorch.engine.kernels.spans import layout
@@ -23,16 +25,20 @@ from qtorch.engine.kernels.statevector import StatePlan
 class CudaJob:
     """A blueprint on one device, ready to run from any number of threads and streams.
 
-    ``tensors`` is the words of a table of `feed.Tensor`: each of ``operands`` operands, then the output.
+    ``tensors`` holds the 8-byte words of a table of `feed.Tensor`, with each operand and then the output.
     """
 
     def __init__(
         self, blueprint: Blueprint, dtype: torch.dtype, device: torch.device, card: Card, operands: int
     ) -> None:
         self.blueprint, self._dtype, self._device = blueprint, dtype, device
-        self._variant = type(blueprint.forward), 8 * dtype.itemsize, blueprint.is_complex
-        plans = blueprint.forward, blueprint.backward, blueprint.resume
-        self._tables, addresses = upload(plans, device)
+        plans = tables = [blueprint.forward, blueprint.backward, blueprint.resume]
+        if isinstance(blueprint.forward, StatePlan):
+            gates = gate_tables(blueprint.forward)
+            tables = [GpuStatePlan(plan, gates) for plan in plans]
+        variant = Variant(type(tables[0]), 8 * dtype.itemsize, blueprint.is_complex)
+        self._kernel = driver.load_kernel(variant, device)
+        self._tables, addresses = upload(tables, device)
         self._forward, self._backward, self._resume = zip(plans, addresses, strict=True)
         self._call = struct.Struct(layout(feed.Call) + layout(feed.Tensor) * (operands + 1))
         self._table_offset, self._operands = struct.calcsize(layout(feed.Call)), operands
@@ -71,9 +77,9 @@ class CudaJob:
         call.copy_(torch.frombuffer(bytearray(words), dtype=torch.uint8), non_blocking=True)
 
         blocks, chip_bytes = grid.slots * grid.parts, grid.chip * self._dtype.itemsize
-        with compiler.launcher(self._tables, self._variant, blocks, chip_bytes) as launch:
-            for arguments in _launches(grid, plan, backward) if blueprint.packs else [()]:
-                launch(address, call.data_ptr(), *arguments)
+        addresses = address, call.data_ptr()
+        launches = _launches(grid, plan, backward) if blueprint.packs else [()]
+        self._kernel.launch(self._tables, blocks, chip_bytes, [addresses + each for each in launches])
         resumable = vectors and grid.groups == grid.slots and not blueprint.checkpoints
         return states if keep and resumable else None
 
@@ -100,6 +106,6 @@ def _launches(grid: Grid, plan: StatePlan, backward: bool) -> Iterator[tuple[int
 def _waits_for_other_parts(plan: StatePlan, index: int) -> bool:
     """Whether an action uses what other blocks did in the ones before it, and so needs a new launch."""
     previous, kind = plan.actions[index - 1].kind, plan.actions[index].kind
-    if kind in (actions.START, actions.GIVE_START, actions.GIVE):
+    if kind in (actions.START, actions.START_GRADIENT, actions.STORE_GRADIENTS):
         return plan.start.length > 0
-    return previous != actions.TAKE and kind not in (actions.COUNT, actions.REPORT)
+    return previous != actions.LOAD_ROW and kind not in (actions.MEASURE_OUTCOMES, actions.STORE_OUTPUTS)

@@ -1,4 +1,4 @@
-"""Run a program on the CUDA kernels: raw values and gradients, without autograd."""
+"""Compute a program's values and gradients on the CUDA kernels, without autograd."""
 
 from collections.abc import Sequence
 
@@ -17,7 +17,7 @@ from qtorch.engine.simulator import Kept, Simulator
 
 
 def card_of(device: torch.device) -> Card:
-    """Two waves of blocks even out their differing speeds."""
+    """A card's size. It is given two waves of blocks, which evens out their differing speeds."""
     properties = torch.cuda.get_device_properties(device)
     return Card(2 * BLOCKS_PER_PROCESSOR * properties.multi_processor_count, properties.total_memory)
 

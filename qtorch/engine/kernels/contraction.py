@@ -1,4 +1,4 @@
-"""The contraction kernel: a straight line of multiplications on slots, and its reverse for the gradient."""
+"""The contraction kernel: a list of multiplications on slots, which runs in reverse for the gradient."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,9 +11,9 @@ from qtorch.engine.kernels.feed import (
     Call,
     Feed,
     clear,
-    give,
+    load_feed,
     share,
-    take,
+    store_slopes,
 )
 from qtorch.engine.kernels.primitive import inline
 from qtorch.engine.kernels.simd import clip_to_unit, filled, lane_count
@@ -68,7 +68,7 @@ def evaluate(plan: ContractionPlan, space: AnyWorkspace) -> None:
 
 @inline
 def collect(plan: ContractionPlan, space: AnyWorkspace) -> None:
-    """Add up the results in the output's slopes."""
+    """Add up the results in the output's slots of ``slopes``, where a forward pass leaves them."""
     clear(space.slopes, plan.output.first, plan.output.end)
     for result in plan.results:
         space.slopes[result.slot] += space.values[result.source] * result.coefficient
@@ -95,21 +95,22 @@ def differentiate(plan: ContractionPlan, space: AnyWorkspace) -> None:
 def run_contraction(
     plans: Sequence[ContractionPlan], calls: Sequence[Call], worker: int, task: int, _: int
 ) -> int:
-    """Do a task for one worker, with one row in each lane. Returns the faults."""
+    """Do a task for one worker, with one row in each lane, and return the faults."""
     plan, call = plans[0], calls[0]
     space, tensors = call.spaces[worker], call.tensors
-    faults, lanes = take(plan.shared, tensors, space, 0, 1) if task & OPEN else 0, lane_count(space.values[0])
+    lanes = lane_count(space.values[0])
+    faults = load_feed(plan.shared, tensors, space, 0, 1) if task & OPEN else 0
     first, end = share(-(-call.rows // lanes) if task & RUN else 0, worker, len(call.spaces))
     for row in range(first * lanes, end * lanes, lanes):
         rows = min(lanes, call.rows - row)
-        faults |= take(plan.per_row, tensors, space, row, rows)
+        faults |= load_feed(plan.per_row, tensors, space, row, rows)
         evaluate(plan, space)
         if call.backward:
-            take(plan.output, tensors, space, row, rows)
+            load_feed(plan.output, tensors, space, row, rows)
             differentiate(plan, space)
         else:
             collect(plan, space)
-        give(plan.per_row if call.backward else plan.output, tensors, space, row, rows)
+        store_slopes(plan.per_row if call.backward else plan.output, tensors, space, row, rows)
     if task & CLOSE:
-        give(plan.shared, tensors, space, 0, 1)
+        store_slopes(plan.shared, tensors, space, 0, 1)
     return faults

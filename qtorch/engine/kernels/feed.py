@@ -1,8 +1,8 @@
 """Move numbers between torch tensors and a worker's packs, for every strategy.
 
-A worker has two files of real packs with the same numbered slots: ``values``, and ``slopes`` for the
-derivative of the loss by each value. The output matrix is fed like any operand, the other way round: a
-forward pass leaves its results in ``slopes``, and a backward pass finds their cotangents in ``values``.
+A worker has two arrays of real packs with the same numbered slots: ``values``, and ``slopes`` for the
+derivative of the loss by each value. The output matrix is fed like an operand, but the other way round.
+A forward pass leaves its results in ``slopes``, and a backward pass finds their cotangents in ``values``.
 """
 
 import math
@@ -22,13 +22,14 @@ NOT_FINITE, ZERO_NORM, WRONG_NORM, NOT_UNITARY = 1, 2, 4, 8
 """Faults that a kernel reports in its result."""
 
 OPEN, RUN, CLOSE = 1, 2, 4
-"""Tasks, which add up: load what rows share; do own rows; hand back the shared gradient (in turn)."""
+"""A worker's task is a sum of these flags. `OPEN` loads what the rows share, `RUN` computes the worker's own
+rows, and `CLOSE` adds to the shared gradients, which workers must do one at a time."""
 FIRST_ACTION = 8
 """The task ``FIRST_ACTION * (k + 1)`` is action k, on one group, together with the other workers."""
 
 
 class Tensor(NamedTuple):
-    """An operand in memory. ``gradient`` is empty if none is wanted; ``stride`` is 0 if rows share it."""
+    """An operand in memory. ``gradient`` is empty if none is wanted, and ``stride`` is 0 if it is shared."""
 
     values: Scalars
     gradient: Scalars
@@ -52,8 +53,8 @@ class Block(NamedTuple):
     slot: int
 
 
-class Turn(NamedTuple):
-    """The cosine and sine of ``scale * values[source] + offset``, in ``slot`` and the next."""
+class CosSin(NamedTuple):
+    """The cosine of ``scale * values[source] + offset`` goes to ``slot``, and the sine to the next slot."""
 
     source: int
     scale: float
@@ -62,11 +63,11 @@ class Turn(NamedTuple):
 
 
 class Feed(NamedTuple):
-    """How the slots from ``first`` up to ``end`` are filled."""
+    """A feed says how the slots from ``first`` up to ``end`` are filled from tensors."""
 
     loads: Sequence[Load]
     blocks: Sequence[Block]
-    turns: Sequence[Turn]
+    angles: Sequence[CosSin]
     first: int
     end: int
 
@@ -168,21 +169,21 @@ def add_lanes_to_rows(scalars: Scalars, stride: int, rows: int, width: int, squa
 
 
 @inline
-def take_turn(turn: Turn, values: Reals) -> None:
+def compute_cos_sin(angle: CosSin, values: Reals) -> None:
     """Compute an angle's cosine and sine."""
-    values[turn.slot], values[turn.slot + 1] = cos_sin(values[turn.source] * turn.scale + turn.offset)
+    values[angle.slot], values[angle.slot + 1] = cos_sin(values[angle.source] * angle.scale + angle.offset)
 
 
 @inline
-def give_turn(turn: Turn, values: Reals, slopes: Reals) -> None:
+def pull_back_cos_sin(angle: CosSin, values: Reals, slopes: Reals) -> None:
     """Carry the slopes of a cosine and a sine back to the source of their angle."""
-    cos, sin = values[turn.slot], values[turn.slot + 1]
-    add_to(slopes, turn.source, (cos * slopes[turn.slot + 1] - sin * slopes[turn.slot]) * turn.scale)
+    cos, sin = values[angle.slot], values[angle.slot + 1]
+    add_to(slopes, angle.source, (cos * slopes[angle.slot + 1] - sin * slopes[angle.slot]) * angle.scale)
 
 
 @kernel
-def take(feed: Feed, tensors: Span, space: Workspace, row: int, rows: int) -> int:
-    """Fill a feed's values for some rows, and zero its slopes. Returns the faults."""
+def load_feed(feed: Feed, tensors: Span, space: Workspace, row: int, rows: int) -> int:
+    """Fill a feed's values for some rows, zero its slopes, and return the faults."""
     values, square = space.values, space.square
     lanes, finite = lane_count(values[ZERO]), True
     for load in feed.loads:
@@ -196,8 +197,8 @@ def take(feed: Feed, tensors: Span, space: Workspace, row: int, rows: int) -> in
             rows_to_lanes(tensor.values[start:], tensor.stride, rows, width, square)
             for column in range(width):
                 values[block.slot + done + column] = square[column]
-    for turn in feed.turns:
-        take_turn(turn, values)
+    for angle in feed.angles:
+        compute_cos_sin(angle, values)
     for slot in range(feed.first, feed.end):
         finite &= all_below(values[slot], math.inf)
         space.slopes[slot] = filled(values[slot], 0)
@@ -205,12 +206,12 @@ def take(feed: Feed, tensors: Span, space: Workspace, row: int, rows: int) -> in
 
 
 @kernel
-def give(feed: Feed, tensors: Span, space: Workspace, row: int, rows: int) -> None:
+def store_slopes(feed: Feed, tensors: Span, space: Workspace, row: int, rows: int) -> None:
     """Add a feed's slopes to the gradients of the tensors that it read."""
     values, slopes, square = space.values, space.slopes, space.square
     lanes = lane_count(values[ZERO])
-    for turn in feed.turns:
-        give_turn(turn, values, slopes)
+    for angle in feed.angles:
+        pull_back_cos_sin(angle, values, slopes)
     for load in feed.loads:
         tensor = tensors[load.tensor]
         if len(tensor.gradient):

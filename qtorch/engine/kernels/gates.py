@@ -15,7 +15,7 @@ from qtorch.engine.kernels.simd import conj, filled, has_imaginary, imag, lane_c
 from qtorch.engine.kernels.spans import Amplitude, Amplitudes, Ints, Real, Reals
 
 GENERAL, ABOUT_X, ABOUT_Y, DIAGONAL, DENSE, VARYING_DENSE = range(6)
-"""Forms of gate. A rotation about one axis, or a real gate (`ABOUT_Y`), needs half the arithmetic."""
+"""The forms of a gate. A rotation about one axis needs half the arithmetic. Any real gate is `ABOUT_Y`."""
 
 
 class Sweep(NamedTuple):
@@ -24,7 +24,7 @@ class Sweep(NamedTuple):
     A 2 x 2 gate mixes each position with ``position ^ flip``, and its off-diagonal entries are multiplied by
     ``sign``. It acts only where an amplitude's index in the whole state has ``index & mask == bits``.
     A dense gate mixes the positions ``position ^ offset``; its entries are in the slots from ``place`` and
-    from ``imaginary``. If it is ``lossy``, the stage puts back the tile from before it.
+    from ``imaginary``. A ``lossy`` gate is a noise channel, which is undone by restoring a saved tile.
     """
 
     form: int
@@ -70,7 +70,10 @@ def mix_diagonal(matrix: tuple, x: Amplitude, y: Amplitude) -> tuple[Amplitude, 
 
 @inline
 def sweep_matrix(sweep: Sweep, space: AnyWorkspace) -> tuple[tuple, Real]:
-    """A sweep's matrix, made the identity in the lanes that its controls exclude; and 1 in the others."""
+    """A sweep's matrix, and a pack that is 1 in the lanes where its controls hold and 0 elsewhere.
+
+    In those other lanes the matrix is the identity.
+    """
     entries, active = space.matrices[sweep.place :], space.values[ONE]
     a, b, c, d = entries[0], entries[1] * sweep.sign, entries[2] * sweep.sign, entries[3]
     lanes = lane_count(a) - 1
@@ -95,18 +98,37 @@ def apply_pairs(sweep: Sweep, mix: Callable, matrix: tuple, tile: Amplitudes) ->
 
 
 @inline
+def no_overlaps(like: Amplitude) -> tuple:
+    """The sums of `add_overlaps` before the first pair."""
+    zero = filled(like, 0)
+    return real(zero), real(zero), zero, zero
+
+
+@inline
+def add_overlaps(sums: tuple, x: Amplitude, y: Amplitude, p: Amplitude, q: Amplitude) -> tuple:
+    """Add the products that make up a torque, for a pair (x, y) of the state and (p, q) of the adjoint."""
+    first, second, upper, lower = sums
+    return first + imag(conj(p) * x), second + imag(conj(q) * y), upper + conj(p) * y, lower + conj(q) * x
+
+
+@inline
+def torque_of(sums: tuple) -> tuple:
+    """The parts of a gate's torque, for the phase, X, Y and Z, from the sums of `add_overlaps`."""
+    first, second, upper, lower = sums
+    return first + second, imag(upper + lower), real(lower - upper), first - second
+
+
+@inline
 def undo_pairs(sweep: Sweep, mix: Callable, inverse: tuple, tile: Amplitudes, adjoint: Amplitudes) -> tuple:
-    """Undo a 2 x 2 gate in both vectors. Returns its torque."""
-    upper = lower = filled(tile[0], 0)
-    first = second = real(upper)
+    """Undo a 2 x 2 gate in both vectors, and return its torque."""
+    sums = no_overlaps(tile[0])
     for i in walk(sweep.start, sweep.length, sweep.steps):
         j = i ^ sweep.flip
         x, y, p, q = tile[i], tile[j], adjoint[i], adjoint[j]
-        first, second = first + imag(conj(p) * x), second + imag(conj(q) * y)
-        upper, lower = upper + conj(p) * y, lower + conj(q) * x
+        sums = add_overlaps(sums, x, y, p, q)
         tile[i], tile[j] = mix(inverse, x, y)
         adjoint[i], adjoint[j] = mix(inverse, p, q)
-    return first + second, imag(upper + lower), real(lower - upper), first - second
+    return torque_of(sums)
 
 
 @kernel
@@ -130,7 +152,7 @@ def apply_dense(sweep: Sweep, space: AnyWorkspace, tile: Amplitudes, inverse: bo
 
 @inline
 def add_dense_slopes(sweep: Sweep, slopes: Reals, before: Amplitudes, adjoint: Amplitudes) -> None:
-    """The gradient of a dense gate's entries, from the state before it and the adjoint after it."""
+    """Add the gradient of a dense gate's entries, from the state before it and the adjoint after it."""
     size = len(sweep.offsets)
     for i in walk(sweep.start, sweep.length, sweep.steps):
         for r in range(size):
@@ -139,6 +161,16 @@ def add_dense_slopes(sweep: Sweep, slopes: Reals, before: Amplitudes, adjoint: A
                 add_to(slopes, sweep.place + r * size + c, real(slope))
                 if sweep.imaginary:
                     add_to(slopes, sweep.imaginary + r * size + c, imag(slope))
+
+
+@inline
+def undo_dense(sweep: Sweep, space: AnyWorkspace) -> None:
+    """Undo a dense gate in the two tiles, and add to its gradient. Restore a lossy gate's tile first."""
+    if not sweep.lossy:
+        apply_dense(sweep, space, space.tile, True)
+    if sweep.form == VARYING_DENSE:
+        add_dense_slopes(sweep, space.slopes, space.tile, space.adjoint_tile)
+    apply_dense(sweep, space, space.adjoint_tile, True)
 
 
 @inline
@@ -163,16 +195,12 @@ def undo_sweep(sweep: Sweep, space: AnyWorkspace, base: int) -> None:
     """Undo one gate in the worker's two tiles, and add to its gradient."""
     tile, adjoint = space.tile, space.adjoint_tile
     if sweep.form >= DENSE:
-        if not sweep.lossy:
-            apply_dense(sweep, space, tile, True)
-        if sweep.form == VARYING_DENSE:
-            add_dense_slopes(sweep, space.slopes, tile, adjoint)
-        apply_dense(sweep, space, adjoint, True)
+        undo_dense(sweep, space)
     elif acts_on_tile(sweep, base, lane_count(tile[0])):
         (a, b, c, d), active = sweep_matrix(sweep, space)
         inverse, torque = (conj(a), conj(c), conj(b), conj(d)), space.torques[sweep.place :]
         signed = active * sweep.sign
-        # A form's factors feel only some parts of the torque, and the compiler drops the other sums.
+        # The gradient of each form needs only some parts of the torque. The compiler drops the other sums.
         if sweep.form == ABOUT_Y or not has_imaginary(a):
             add_to(torque, Y, signed * undo_pairs(sweep, mix_about_y, inverse, tile, adjoint)[Y])
         elif sweep.form == ABOUT_X:

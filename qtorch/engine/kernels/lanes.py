@@ -2,9 +2,8 @@
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
-from qtorch.engine.kernels.primitive import INT, call_llvm, primitive
+from qtorch.engine.kernels.primitive import INT, array_of, call_llvm, primitive, variable
 from qtorch.engine.kernels.simd import (
     LANE,
     Builder,
@@ -34,14 +33,14 @@ def _exchange(builder: Builder, low: Value, high: Value, bit: int) -> tuple[Valu
 @primitive(lambda low, *_: types.UniTuple(low, 2))
 def exchange(builder: Builder, low: Value, high: Value, lane_bit: Value) -> Value:
     """Swap the wire that tells two packs apart with the wire at ``lane_bit`` (1, 2, 4, ...) of the lanes."""
-    results = [cgutils.alloca_once_value(builder, pack) for pack in (low, high)]
+    results = [variable(builder, pack) for pack in (low, high)]
     pairs = list(zip(parts(builder, low), parts(builder, high), strict=True))
     for bit in _lane_bits(pairs[0][0].type.count):
         with builder.if_then(builder.icmp_signed("==", lane_bit, INT(bit))):
             swapped = [_exchange(builder, *pair, bit) for pair in pairs]
             for side, result in enumerate(results):
                 builder.store(join(builder, [pair[side] for pair in swapped]), result)
-    return cgutils.pack_array(builder, [builder.load(result) for result in results])
+    return array_of(builder, [builder.load(result) for result in results])
 
 
 @primitive(lambda _: types.none)

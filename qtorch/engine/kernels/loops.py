@@ -5,13 +5,12 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.imputils import RefType, iternext_impl
 from numba.extending import lower_builtin, models, register_model
 
-from qtorch.engine.kernels.primitive import INT, declare
+from qtorch.engine.kernels.primitive import INT, members_of, struct_of, variable
 from qtorch.engine.kernels.simd import LANE, Builder, Value
 from qtorch.engine.kernels.spans import Ints, SpanType
+from qtorch.engine.numba_internals import declare
 
 
 def every(first: int, end: int, stride: int) -> Iterable[int]:
@@ -20,7 +19,10 @@ def every(first: int, end: int, stride: int) -> Iterable[int]:
 
 
 def walk(start: int, length: int, steps: Ints) -> Iterator[int]:
-    """``length`` positions, under 2³¹: ``start``, and after the k-th one ``^= steps[trailing_zeros(k)]``."""
+    """Yield ``length`` positions from ``start`` on. The length is under 2³¹.
+
+    After the k-th position, the bits of ``steps[trailing_zeros(k)]`` are flipped.
+    """
     for k in range(1, length + 1):
         yield start
         start ^= steps[(k & -k).bit_length() - 1]
@@ -45,7 +47,7 @@ class WalkType(LoopType):
 @register_model(EveryType)
 @register_model(WalkType)
 class LoopModel(models.StructModel):
-    """The loop's members."""
+    """A loop's state is a struct of its members."""
 
     def __init__(self, manager: Any, loop: LoopType) -> None:
         super().__init__(manager, loop, loop.members)
@@ -60,42 +62,36 @@ declare(walk, lambda *_: _WALK)
 
 @lower_builtin(every, types.int64, types.int64, types.int64)
 def _begin_every(context: Any, builder: Builder, _: Any, args: tuple) -> Value:
-    loop = context.make_helper(builder, _EVERY)
-    loop.coming, loop.end, loop.stride = cgutils.alloca_once_value(builder, args[0]), args[1], args[2]
-    return loop._getvalue()
+    first, end, stride = args
+    return struct_of(builder, variable(builder, first), end, stride)
 
 
-@iternext_impl(RefType.UNTRACKED)
-def _next_of_every(context: Any, builder: Builder, _: Any, args: tuple, result: Any) -> None:
-    loop = context.make_helper(builder, _EVERY, args[0])
-    number = builder.load(loop.coming)
-    result.set_valid(builder.icmp_signed("<", number, loop.end))
-    result.yield_(number)
-    builder.store(builder.add(number, loop.stride), loop.coming)
+@lower_builtin("iternext", EveryType)
+def _next_of_every(context: Any, builder: Builder, _: Any, args: tuple) -> Value:
+    """The next number, and whether there was one."""
+    coming, end, stride = members_of(builder, args[0])
+    number = builder.load(coming)
+    remains = builder.icmp_signed("<", number, end)
+    builder.store(builder.add(number, stride), coming)
+    return struct_of(builder, number, remains)
 
 
 @lower_builtin(walk, types.int64, types.int64, SpanType)
 def _begin_walk(context: Any, builder: Builder, _: Any, args: tuple) -> Value:
-    loop = context.make_helper(builder, _WALK)
-    loop.coming, loop.taken = (cgutils.alloca_once_value(builder, each) for each in (args[0], LANE(0)))
-    loop.length, loop.steps = builder.trunc(args[1], LANE), args[2]
-    return loop._getvalue()
+    start, length, steps = args
+    coming, counter = variable(builder, start), variable(builder, LANE(0))
+    return struct_of(builder, coming, counter, builder.trunc(length, LANE), steps)
 
 
-@iternext_impl(RefType.UNTRACKED)
-def _next_of_walk(context: Any, builder: Builder, _: Any, args: tuple, result: Any) -> None:
-    loop = context.make_helper(builder, _WALK, args[0])
-    position, taken = builder.load(loop.coming), builder.load(loop.taken)
-    remains, k = builder.icmp_signed("<", taken, loop.length), builder.add(taken, LANE(1))
-    result.set_valid(remains)
-    result.yield_(position)
+@lower_builtin("iternext", WalkType)
+def _next_of_walk(context: Any, builder: Builder, _: Any, args: tuple) -> Value:
+    """The next position, and whether there was one."""
+    coming, counter, length, steps = members_of(builder, args[0])
+    position, taken = builder.load(coming), builder.load(counter)
+    remains, k = builder.icmp_signed("<", taken, length), builder.add(taken, LANE(1))
     # Past the end it reads the first step, since a branch here would stay in NVIDIA's code.
     bit = builder.select(remains, builder.cttz(k, ir.IntType(1)(1)), LANE(0))
-    step = builder.load(builder.gep(builder.extract_value(loop.steps, 0), [builder.zext(bit, INT)]))
-    builder.store(builder.xor(position, step), loop.coming)
-    builder.store(k, loop.taken)
-
-
-# The lambdas are for the CUDA target, as with spans.
-lower_builtin("iternext", EveryType)(lambda *args: _next_of_every(*args))
-lower_builtin("iternext", WalkType)(lambda *args: _next_of_walk(*args))
+    step = builder.load(builder.gep(builder.extract_value(steps, 0), [builder.zext(bit, INT)]))
+    builder.store(builder.xor(position, step), coming)
+    builder.store(k, counter)
+    return struct_of(builder, position, remains)

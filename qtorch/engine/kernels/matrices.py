@@ -14,7 +14,7 @@ from qtorch.engine.kernels.simd import filled, times_i
 from qtorch.engine.kernels.spans import Amplitude, Real, Span
 
 
-class Step(NamedTuple):
+class MatrixFactor(NamedTuple):
     """A factor's kind, and the slot of the cosine and sine of half its angle."""
 
     kind: int
@@ -22,10 +22,10 @@ class Step(NamedTuple):
 
 
 class Matrix(NamedTuple):
-    """A fused gate. Its entries, and its torque, take four places from ``place`` on."""
+    """A fused gate. Its four entries, and the four parts of its torque, are stored from ``place`` on."""
 
     place: int
-    steps: Sequence[Step]
+    factors: Sequence[MatrixFactor]
 
 
 @inline
@@ -46,10 +46,10 @@ def build_matrix(gate: Matrix, space: AnyWorkspace) -> None:
     matrix = space.matrices[gate.place :]
     a = d = filled(matrix[0], 1)
     b = c = filled(a, 0)
-    for step in gate.steps:
-        cos, sin = space.values[step.slot], space.values[step.slot + 1]
-        a, c = rotate(step.kind, cos, sin, a, c)
-        b, d = rotate(step.kind, cos, sin, b, d)
+    for factor in gate.factors:
+        cos, sin = space.values[factor.slot], space.values[factor.slot + 1]
+        a, c = rotate(factor.kind, cos, sin, a, c)
+        b, d = rotate(factor.kind, cos, sin, b, d)
     matrix[0], matrix[1], matrix[2], matrix[3] = a, b, c, d
     clear(space.torques, gate.place, gate.place + 4)
 
@@ -59,8 +59,8 @@ def distribute_torque(gate: Matrix, space: AnyWorkspace) -> None:
     """Turn a gate's torque into the slopes of its factors' cosines and sines."""
     torque = space.torques[gate.place :]
     phase, x, y, z = torque[PHASE], torque[X], torque[Y], torque[Z]
-    for index in range(len(gate.steps) - 1, -1, -1):
-        kind, slot = gate.steps[index]
+    for index in range(len(gate.factors) - 1, -1, -1):
+        kind, slot = gate.factors[index]
         if kind == FLIP:
             x, y = -x, -y
             continue

@@ -10,7 +10,7 @@ from qtorch.engine.kernels.spans import Amplitude, Amplitudes, Ints, Real, Span
 from qtorch.engine.kernels.stages import position
 
 BLOCK = 128
-"""Packs measured by every term while they are in the cache. Summing by blocks also limits rounding."""
+"""Every term measures this many packs while they are cached. Summing by blocks also limits rounding."""
 
 
 class Pauli(NamedTuple):
@@ -29,10 +29,9 @@ class Pauli(NamedTuple):
 
 
 class Outcomes(NamedTuple):
-    """A `Marginal`: the outcomes, and the settings of the other wires, enumerated as in `Sweep`.
+    """The table of a `Marginal`. One `walk` visits its outcomes, and another the other wires' settings.
 
-    With rows in the lanes, results go to the slots from ``place``; otherwise to the output columns from
-    there.
+    With rows in the lanes, ``place`` is the first slot of the results. Otherwise it is their first column.
     """
 
     place: int
@@ -89,7 +88,7 @@ def amplitude_at(state: Amplitudes, index: int, single_row: int) -> Amplitude:
 
 @inline
 def report(space: Workspace, output: Tensor, place: int, value: Real, single_row: int) -> None:
-    """Write one result; see `Outcomes`."""
+    """Write one result to a slot or to a column of the output, as `Outcomes` describes."""
     if single_row:
         output.gradient[place] = lane_sum(value) / lane_count(value)
     else:

@@ -34,9 +34,9 @@ NORM_TOLERANCE = 1e-4
 
 
 class Start(NamedTuple):
-    """The tensors with the real and any imaginary part of the amplitudes; none to start from all zeros.
+    """How a state starts. ``tensors`` hold the real and any imaginary part of the given amplitudes.
 
-    `load_start` leaves the inverse norm in ``slot``.
+    With no tensors, every wire starts at 0. `load_start` leaves the inverse norm in ``slot``.
     """
 
     tensors: Ints
@@ -66,7 +66,7 @@ def with_part(value: Amplitude, part: int, numbers: Real) -> Amplitude:
 
 @inline
 def norm_faults(start: Start, norm: Real) -> int:
-    """What is wrong with starting amplitudes whose squares add up to ``norm``."""
+    """The fault, if any, of starting amplitudes whose squares add up to ``norm``."""
     if not all_below(norm, math.inf):
         return NOT_FINITE
     if start.norm == KEEP:
@@ -80,7 +80,7 @@ def norm_faults(start: Start, norm: Real) -> int:
 def load_start(
     start: Start, tensors: Span, space: Workspace, state: Amplitudes, row: int, rows: int, single_row: int
 ) -> int:
-    """Write the starting amplitudes into a zeroed state. Returns the faults."""
+    """Write the starting amplitudes into a zeroed state, and return the faults."""
     zero, square = space.values[ZERO], space.square
     lanes = lane_count(zero)
     if not len(start.tensors):
@@ -117,7 +117,7 @@ def wants_gradient(start: Start, tensors: Span) -> bool:
 
 
 @kernel
-def give_start(
+def store_start_gradient(
     start: Start,
     tensors: Span,
     space: Workspace,

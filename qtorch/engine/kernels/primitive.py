@@ -1,45 +1,32 @@
 """Define the functions that kernels call: ordinary ones, and primitives that emit LLVM directly."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin, register_jitable
+
+from qtorch.engine.numba_internals import NO_REFERENCE_COUNTS, declare
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 INT = ir.IntType(64)
-INLINE = {"_nrt": False, "error_model": "numpy", "forceinline": True}
+KERNEL = NO_REFERENCE_COUNTS | {"error_model": "numpy"}
+INLINE = KERNEL | {"forceinline": True}
 
 
 def kernel(function: Function) -> Function:
     """Let kernels call this function. It is compiled for each set of argument types that they use."""
-    return cast(Function, register_jitable(_nrt=False, error_model="numpy")(function))
+    return cast(Function, register_jitable(**KERNEL)(function))
 
 
 def inline(function: Function) -> Function:
-    """Like `kernel`, for the body of an inner loop."""
+    """Like `kernel`, but always inlined. It suits the body of an inner loop."""
     return cast(Function, register_jitable(**INLINE)(function))
 
 
-def declare(function: Any, result: Callable[..., Any]) -> None:
-    """Give ``function`` the type ``result(*argument types)``; None means that this rule does not apply."""
-
-    class Template(AbstractTemplate):
-        key = function
-
-        def generic(self, args: tuple, kws: dict) -> Any:
-            args = tuple(map(types.unliteral, args))
-            returned = result(*args)
-            return None if returned is None else signature(returned, *args)
-
-    infer_global(function, types.Function(Template))
-
-
 def primitive(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Turn ``emit(builder, *LLVM values)`` into a function for kernels, typed as in `declare`."""
+    """CosSin ``emit(builder, *LLVM values)`` into a function for kernels, typed as in `declare`."""
 
     def define(emit: Callable[..., Any]) -> Callable[..., Any]:
         declare(emit, result)
@@ -57,7 +44,37 @@ def primitive(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Call
 def call_llvm(builder: ir.IRBuilder, name: str, returns: ir.Type, *args: ir.Value) -> ir.Value:
     """Call an LLVM intrinsic by its full name."""
     kind = ir.FunctionType(returns, [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+    return builder.call(builder.module.globals.get(name) or ir.Function(builder.module, kind, name), args)
+
+
+def _aggregate(builder: ir.IRBuilder, kind: ir.Type, members: Sequence[ir.Value]) -> ir.Value:
+    whole = kind(ir.Undefined)
+    for index, member in enumerate(members):
+        whole = builder.insert_value(whole, member, index)
+    return whole
+
+
+def array_of(builder: ir.IRBuilder, items: Sequence[ir.Value]) -> ir.Value:
+    """An LLVM array, which is how Numba holds a tuple of one type."""
+    return _aggregate(builder, ir.ArrayType(items[0].type, len(items)), items)
+
+
+def struct_of(builder: ir.IRBuilder, *members: ir.Value) -> ir.Value:
+    """An LLVM struct."""
+    return _aggregate(builder, ir.LiteralStructType([member.type for member in members]), members)
+
+
+def members_of(builder: ir.IRBuilder, whole: ir.Value) -> list[ir.Value]:
+    """The members of an LLVM array or struct."""
+    return [builder.extract_value(whole, index) for index in range(len(whole.type))]
+
+
+def variable(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    """A pointer to a new local variable. It is declared in the entry block, so that it becomes a register."""
+    with builder.goto_entry_block():
+        pointer = builder.alloca(value.type)
+    builder.store(value, pointer)
+    return pointer
 
 
 @primitive(lambda _: types.int64)

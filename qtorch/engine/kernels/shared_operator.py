@@ -1,4 +1,4 @@
-"""Run the gates once on each basis state, and the rows as combinations of those.
+"""Run the gates once on each basis state, and form each row as a combination of the results.
 
 When all rows share every gate and differ only in a few real starting amplitudes, a matrix product costs less
 than the gates. The operator is held as states in the usual way: block ``b``, lane ``l`` started as the basis
@@ -50,7 +50,7 @@ def add_product(result: Amplitudes, matrix: Amplitudes, square: Reals, packs: in
 
 @inline
 def starting_block(space: Workspace, block: int) -> Reals:
-    """A pack's worth of the starting amplitudes, which wait in ``space.column``."""
+    """The real parts of one block of the starting amplitudes, which are kept in ``space.column``."""
     lanes = lane_count(space.square[0])
     for lane in range(lanes):
         space.square[lane] = real(space.column[block * lanes + lane])

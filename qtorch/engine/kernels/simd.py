@@ -11,10 +11,10 @@ from typing import Any, TypeAlias
 
 from llvmlite import binding, ir
 from numba import config, types
-from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model
 
-from qtorch.engine.kernels.primitive import INT, call_llvm, declare, primitive
+from qtorch.engine.kernels.primitive import INT, array_of, call_llvm, members_of, primitive
+from qtorch.engine.numba_internals import declare
 
 _FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
 PACK_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx2" in _FEATURES else 16
@@ -41,7 +41,7 @@ def vector_type(scalar: ir.Type) -> ir.VectorType:
 
 @register_model(PackType)
 class PackModel(models.PrimitiveModel):
-    """One vector, or an array of two."""
+    """A real pack is one vector, and a complex pack is an array of two."""
 
     def __init__(self, manager: Any, pack: PackType) -> None:
         vector = ir.VectorType(ir.FloatType() if pack.bits == 32 else ir.DoubleType(), pack.lanes)
@@ -50,12 +50,12 @@ class PackModel(models.PrimitiveModel):
 
 def parts(builder: Builder, pack: Value) -> list[Value]:
     """The real vector, then the imaginary one if there is one."""
-    return cgutils.unpack_tuple(builder, pack) if isinstance(pack.type, ir.ArrayType) else [pack]
+    return members_of(builder, pack) if isinstance(pack.type, ir.ArrayType) else [pack]
 
 
 def join(builder: Builder, vectors: list[Value]) -> Value:
     """The inverse of `parts`."""
-    return cgutils.pack_array(builder, vectors) if len(vectors) == 2 else vectors[0]
+    return array_of(builder, vectors) if len(vectors) == 2 else vectors[0]
 
 
 def shuffle(builder: Builder, first: Value, second: Value, lanes: list[int]) -> Value:
@@ -85,7 +85,9 @@ def _each_lane(builder: Builder, name: str, *vectors: Value) -> Value:
     vector = vectors[0].type
     if vector.count > 1:
         return call_llvm(builder, f"llvm.{name}.{suffix(vector)}", vector, *vectors)
-    name = {"maxnum": "fmax", "minnum": "fmin"}.get(name, name) + "f" * (vector.element == ir.FloatType())
+    name = {"maxnum": "fmax", "minnum": "fmin"}.get(name, name)
+    if vector.element == ir.FloatType():
+        name += "f"
     numbers = (builder.extract_element(each, LANE(0)) for each in vectors)
     return splat(builder, vector, call_llvm(builder, f"__nv_{name}", vector.element, *numbers))
 
@@ -253,7 +255,7 @@ def cos_sin(builder: Builder, angle: Value) -> Value:
         return total
 
     def reduce(value: Value, half_turns: int) -> tuple[Value, Value]:
-        # Pi in two parts keeps the remainder accurate.
+        # Subtracting pi in two parts keeps the remainder accurate.
         high = 3.1415927410125732 if single else math.pi
         low = math.pi - high + math.sin(math.pi)
         count = apply("rint", builder.fmul(value, vector(1 / (half_turns * math.pi))))

@@ -15,12 +15,11 @@ from typing import Annotated, Any, TypeAlias, get_args, get_origin, get_type_hin
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.imputils import RefType, iternext_impl
 from numba.extending import lower_builtin, models, register_model
 
-from qtorch.engine.kernels.primitive import INT, declare
+from qtorch.engine.kernels.primitive import INT, members_of, struct_of, variable
 from qtorch.engine.kernels.simd import Builder, PackType, Value, join, parts, shuffle
+from qtorch.engine.numba_internals import declare
 
 Scalar: TypeAlias = Annotated[Any, "scalar"]
 """A float of the working precision."""
@@ -32,6 +31,8 @@ Span: TypeAlias = Annotated[Any, "span"]
 """Any span. In a table, ``Annotated[Span, item]`` gives the type of its items."""
 
 Ints: TypeAlias = Annotated[Span, int]
+Int16s: TypeAlias = Annotated[Span, np.int16]
+Int32s: TypeAlias = Annotated[Span, np.int32]
 Scalars: TypeAlias = Annotated[Span, Scalar]
 Reals: TypeAlias = Annotated[Span, Real]
 Amplitudes: TypeAlias = Annotated[Span, Amplitude]
@@ -62,7 +63,7 @@ class CursorType(types.SimpleIteratorType):
 
 @register_model(SpanType)
 class SpanModel(models.PrimitiveModel):
-    """Address and length."""
+    """A span is an address and a length."""
 
     def __init__(self, manager: Any, span: SpanType) -> None:
         pointer = manager.lookup(span.item).get_value_type().as_pointer()
@@ -71,7 +72,7 @@ class SpanModel(models.PrimitiveModel):
 
 @register_model(CursorType)
 class CursorModel(models.StructModel):
-    """The span, and how many of its items have been taken."""
+    """A cursor holds the span, and how many of its items have been taken."""
 
     def __init__(self, manager: Any, cursor: CursorType) -> None:
         members = [("span", SpanType(cursor.yield_type)), ("taken", types.EphemeralPointer(types.int64))]
@@ -95,7 +96,7 @@ lower_builtin(len, SpanType)(lambda _, builder, __, args: builder.extract_value(
 
 
 def _as_pair(builder: Builder, item: types.Type, place: Value) -> Value | None:
-    """The place of a GPU's complex number as that of a vector of two, which one instruction moves."""
+    """On a GPU, point to a complex number as a vector of two floats, which one instruction can move."""
     if isinstance(item, PackType) and item.is_complex and item.lanes == 1:
         return builder.bitcast(place, ir.VectorType(place.type.pointee.element.element, 2).as_pointer())
     return None
@@ -112,7 +113,7 @@ def _get_item(context: Any, builder: Builder, signature: Any, args: tuple) -> Va
 
 @lower_builtin(operator.getitem, SpanType, types.SliceType)
 def _tail(context: Any, builder: Builder, signature: Any, args: tuple) -> Value:
-    span, start = args[0], context.make_helper(builder, signature.args[1], args[1]).start
+    span, start = args[0], builder.extract_value(args[1], 0)
     moved = builder.insert_value(span, _place(builder, span, start), 0)
     return builder.insert_value(moved, builder.sub(builder.extract_value(span, 1), start), 1)
 
@@ -130,31 +131,28 @@ def _set_item(context: Any, builder: Builder, signature: Any, args: tuple) -> Va
 
 @lower_builtin("getiter", SpanType)
 def _iterate(context: Any, builder: Builder, signature: Any, args: tuple) -> Value:
-    cursor = context.make_helper(builder, signature.return_type)
-    cursor.span, cursor.taken = args[0], cgutils.alloca_once_value(builder, INT(0))
-    return cursor._getvalue()
+    return struct_of(builder, args[0], variable(builder, INT(0)))
 
 
-@iternext_impl(RefType.UNTRACKED)
-def _next_item(context: Any, builder: Builder, signature: Any, args: tuple, result: Any) -> None:
-    cursor = context.make_helper(builder, signature.args[0], args[0])
-    taken = builder.load(cursor.taken)
-    remains = builder.icmp_signed("<", taken, builder.extract_value(cursor.span, 1))
-    result.set_valid(remains)
+@lower_builtin("iternext", CursorType)
+def _next_item(context: Any, builder: Builder, signature: Any, args: tuple) -> Value:
+    """The next item, and whether there was one."""
+    span, counter = members_of(builder, args[0])
+    taken, item = builder.load(counter), variable(builder, span.type.elements[0].pointee(None))
+    remains = builder.icmp_signed("<", taken, builder.extract_value(span, 1))
     with builder.if_then(remains):
-        result.yield_(builder.load(_place(builder, cursor.span, taken)))
-        builder.store(builder.add(taken, INT(1)), cursor.taken)
-
-
-# The CUDA target adopts only what a module outside Numba defines, and the decorator's wrapper is Numba's.
-lower_builtin("iternext", CursorType)(lambda *args: _next_item(*args))
+        builder.store(builder.load(_place(builder, span, taken)), item)
+        builder.store(builder.add(taken, INT(1)), counter)
+    return struct_of(builder, builder.load(item), remains)
 
 
 @cache
 def numba_type(annotation: Any, bits: int, is_complex: bool, lanes: int | None = None) -> types.Type:
-    """What a kernel of this precision and arithmetic sees for an annotation."""
+    """The Numba type that an annotation has in a kernel of this precision and arithmetic."""
     leaves = {
         int: types.int64,
+        np.int16: types.int16,
+        np.int32: types.int32,
         float: types.float64,
         Scalar: types.float32 if bits == 32 else types.float64,
         Real: PackType(bits, False, lanes),

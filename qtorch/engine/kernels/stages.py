@@ -18,10 +18,11 @@ class Exchange(NamedTuple):
 
 
 class Stage(NamedTuple):
-    """Gates on a few wires. Each setting of the other wires is a tile, enumerated as in `Sweep`.
+    """A stage holds gates on a few wires. Each setting of the other wires gives one tile of the state.
 
-    Position ``t`` of a tile comes from ``places[t]`` past its base. Relabelling gates move no data, so what
-    returns there is ``signs[t] * tile[sources[t]]``.
+    The tiles' bases are ``walk(0, tiles, steps)``, and position ``t`` of a tile is read from ``places[t]``
+    past its base. X, Z, CNOT and CZ move no data, so what is written back there is
+    ``signs[t] * tile[sources[t]]``.
     """
 
     tiles: int
@@ -35,7 +36,7 @@ class Stage(NamedTuple):
 
 @inline
 def position(steps: Ints, count: int) -> int:
-    """Where an enumeration that starts at 0 stands after ``count`` steps."""
+    """The position that a `walk` from 0 reaches after ``count`` steps."""
     reached, gray = 0, count ^ count >> 1
     while gray:
         reached ^= steps[trailing_zeros(gray)]
@@ -53,14 +54,18 @@ def exchange_wires(stage: Stage, tile: Amplitudes) -> None:
 
 
 @kernel
-def evolve_tile(stage: Stage, space: Workspace, state: Amplitudes, base: int, remember: int) -> int:
-    """Fetch a tile and apply the gates. To ``remember`` stacks up the tile before each lossy one."""
+def evolve_tile(stage: Stage, space: Workspace, state: Amplitudes, base: int, keep_history: int) -> int:
+    """Copy a tile from the state, and apply the stage's gates to it.
+
+    A noise channel cannot be undone, so ``keep_history`` saves a copy of the tile before each one.
+    The result is the number of packs saved.
+    """
     tile, size, depth = space.tile, len(stage.places), 0
     for t in range(size):
         tile[t] = state[base + stage.places[t]]
     exchange_wires(stage, tile)
     for sweep in stage.sweeps:
-        if remember and sweep.lossy:
+        if keep_history and sweep.lossy:
             copy(tile, space.history[depth:], 0, size)
             depth += size
         apply_sweep(sweep, space, base)

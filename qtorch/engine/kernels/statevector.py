@@ -17,9 +17,9 @@ from qtorch.engine.kernels.feed import (
     Tensor,
     clear,
     copy,
-    give,
+    load_feed,
     share,
-    take,
+    store_slopes,
 )
 from qtorch.engine.kernels.matrices import Matrix, build_matrices, distribute_torques
 from qtorch.engine.kernels.measure import (
@@ -30,7 +30,7 @@ from qtorch.engine.kernels.measure import (
     seed_outcomes,
     seed_paulis,
 )
-from qtorch.engine.kernels.prepare import Start, give_start, load_start, wants_gradient
+from qtorch.engine.kernels.prepare import Start, load_start, store_start_gradient, wants_gradient
 from qtorch.engine.kernels.primitive import inline
 from qtorch.engine.kernels.shared_operator import (
     apply_operator,
@@ -41,14 +41,18 @@ from qtorch.engine.kernels.shared_operator import (
 from qtorch.engine.kernels.simd import lane_count
 from qtorch.engine.kernels.stages import Stage, apply_stage, undo_stage
 
-TAKE, CLEAR, START, APPLY, MEASURE, COUNT, REPORT, SEED, SEED_COUNT, UNDO, GIVE_START, GIVE = range(12)
-APPLY_OPERATOR, PULL_BACK_OPERATOR, SAVE = range(12, 15)
-IN_TURN = (REPORT, GIVE)
+LOAD_ROW, CLEAR, START, APPLY, MEASURE_PAULIS, MEASURE_OUTCOMES, STORE_OUTPUTS = range(7)
+"""The actions of a forward pass, in order."""
+SEED_PAULIS, SEED_OUTCOMES, UNDO, START_GRADIENT, STORE_GRADIENTS = range(7, 12)
+"""The actions of a backward pass, in order. To *seed* is to start the adjoint vector from the cotangents."""
+APPLY_OPERATOR, PULL_BACK_OPERATOR, SAVE_CHECKPOINT = range(12, 15)
+"""The actions that only a shared operator or a noisy circuit needs."""
+IN_TURN = (STORE_OUTPUTS, STORE_GRADIENTS)
 """Actions in which workers on the same state would add to the same numbers, so they take turns."""
 
 
 class Action(NamedTuple):
-    """What to do, and to which stage or marginal."""
+    """The kind of an action, and the number of the stage or marginal that it concerns."""
 
     kind: int
     item: int = 0
@@ -77,7 +81,7 @@ class StatePlan(NamedTuple):
 
 @inline
 def perform(plan: StatePlan, call: Call, action: Action, worker: int, group: int, together: bool) -> int:
-    """Do one action on one group. Returns the faults."""
+    """Do one action on one group of rows, and return the faults."""
     space, tensors, single, kind = call.spaces[worker], call.tensors, plan.single_row, action.kind
     lanes = 1 if single else lane_count(space.values[0])
     row, rows = group * lanes, min(lanes, call.rows - group * lanes)
@@ -89,15 +93,15 @@ def perform(plan: StatePlan, call: Call, action: Action, worker: int, group: int
     whole = tensors[len(tensors) - 1]
     output = Tensor(whole.values[row * whole.stride :], whole.gradient[row * whole.stride :], whole.stride)
 
-    # With a shared operator the starting amplitudes wait apart, and their adjoint takes the state's place.
+    # A shared operator keeps the starting amplitudes in `column`, and writes their adjoint over the state.
     initial, initial_adjoint = (space.column, state) if len(space.operator) else (state, adjoint)
 
     faults = 0
-    if kind == TAKE:
-        faults = take(plan.per_row, tensors, space, row, rows)
+    if kind == LOAD_ROW:
+        faults = load_feed(plan.per_row, tensors, space, row, rows)
         build_matrices(plan.per_row_gates, space)
         if call.backward:
-            take(plan.output, tensors, space, row, rows)
+            load_feed(plan.output, tensors, space, row, rows)
         else:
             clear(space.slopes, plan.output.first, plan.output.end)
     elif kind == CLEAR:
@@ -105,19 +109,19 @@ def perform(plan: StatePlan, call: Call, action: Action, worker: int, group: int
     elif kind == START and part == 0:
         clear(space.column, 0, len(space.column) if len(space.operator) else 0)
         faults = load_start(plan.start, tensors, space, initial, row, rows, single)
-    elif kind == SAVE:
+    elif kind == SAVE_CHECKPOINT:
         copy(state, checkpoint, first, end)
     elif kind == APPLY:
         apply_stage(plan.stages[action.item], space, state, part, parts)
-    elif kind == MEASURE:
+    elif kind == MEASURE_PAULIS:
         measure_paulis(plan.paulis, space, state, first, end)
-    elif kind == COUNT:
+    elif kind == MEASURE_OUTCOMES:
         measure_outcomes(plan.marginals[action.item], space, output, state, single, part, parts)
-    elif kind == REPORT:
-        give(plan.output, tensors, space, row, rows)
-    elif kind == SEED:
+    elif kind == STORE_OUTPUTS:
+        store_slopes(plan.output, tensors, space, row, rows)
+    elif kind == SEED_PAULIS:
         seed_paulis(plan.paulis, space, state, adjoint, first, end)
-    elif kind == SEED_COUNT:
+    elif kind == SEED_OUTCOMES:
         seed_outcomes(plan.marginals[action.item], space, output, state, adjoint, single, part, parts)
     elif kind == UNDO:
         undo_stage(plan.stages[action.item], space, checkpoint, adjoint, part, parts)
@@ -127,22 +131,22 @@ def perform(plan: StatePlan, call: Call, action: Action, worker: int, group: int
         pull_back_operator(
             space, adjoint, plan.packs, state, plan.start.length * wants_gradient(plan.start, tensors)
         )
-    elif kind == GIVE_START and part == 0 and wants_gradient(plan.start, tensors):
-        give_start(plan.start, tensors, space, initial, initial_adjoint, row, rows, single)
-    elif kind == GIVE:
+    elif kind == START_GRADIENT and part == 0 and wants_gradient(plan.start, tensors):
+        store_start_gradient(plan.start, tensors, space, initial, initial_adjoint, row, rows, single)
+    elif kind == STORE_GRADIENTS:
         distribute_torques(plan.per_row_gates, space)
-        give(plan.per_row, tensors, space, row, rows)
+        store_slopes(plan.per_row, tensors, space, row, rows)
     return faults
 
 
 def run_state_vector(
     plans: Sequence[StatePlan], calls: Sequence[Call], worker: int, task: int, group: int
 ) -> int:
-    """Do a task for one worker. Returns the faults."""
+    """Do a task for one worker, and return the faults."""
     plan, call = plans[0], calls[0]
     space, faults = call.spaces[worker], 0
     if task & OPEN:
-        faults = take(plan.shared, call.tensors, space, 0, 1)
+        faults = load_feed(plan.shared, call.tensors, space, 0, 1)
         build_matrices(plan.shared_gates, space)
         if len(space.operator):
             build_operator(plan.stages, space, plan.packs, plan.start.length)
@@ -160,5 +164,5 @@ def run_state_vector(
     if task & CLOSE:
         undo_operator(plan.stages, space, plan.packs)
         distribute_torques(plan.shared_gates, space)
-        give(plan.shared, call.tensors, space, 0, 1)
+        store_slopes(plan.shared, call.tensors, space, 0, 1)
     return faults

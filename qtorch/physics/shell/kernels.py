@@ -6,17 +6,15 @@ charge and M. The table of remainders holds A(A−1)/2 links for each determinan
 Hamiltonian has elements, and it serves every operator.
 """
 
-import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
 
-from qtorch.engine.compiler import cached
+from qtorch.engine.compiler import cached_jit
 from qtorch.engine.kernels.primitive import inline, parity, primitive
 from qtorch.engine.kernels.simd import PACK_BYTES, Builder, PackType, Value, filled, vector_type
 
@@ -52,11 +50,11 @@ class TwoBody(NamedTuple):
 def compiled(function: Callable[..., Any], calls: Sequence[str] = (), **options: Any) -> Any:
     """Compile on first use, and keep the result on disk.
 
-    Numba notices a change only to the function's own file, so `calls` names any other whose kernels it calls.
+    `calls` names any file, other than this one and the function's own, whose kernels the function calls.
     """
-    digest = zlib.crc32(b"".join(Path(file).read_bytes() for file in (__file__, *calls)))
+    sources = [Path(file) for file in (__file__, *calls)]
     arithmetic = {"contract", "reassoc", "nsz"}
-    return cached(numba.njit, function, f"{digest:x}", fastmath=arithmetic, error_model="numpy", **options)
+    return cached_jit(function, sources, fastmath=arithmetic, error_model="numpy", **options)
 
 
 @primitive(lambda _: PackType(64))

@@ -21,7 +21,7 @@ def simulated_gpu(monkeypatch):
     from qtorch.engine.cuda.kernels import warps
     from tests.engine.cuda.simulation import simulate
 
-    def start(threads=4, warp=2, tile_bytes=512, blocks=2, memory=1 << 30):
+    def start(threads=4, warp=4, tile_bytes=512, blocks=2, memory=1 << 30):
         launches = []
         monkeypatch.setattr(warps, "THREADS", threads)
         monkeypatch.setattr(warps, "WARP", warp)

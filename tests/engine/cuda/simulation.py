@@ -9,7 +9,8 @@ import struct
 import sys
 import threading
 from collections.abc import Sequence
-from contextlib import contextmanager
+from functools import partial
+from types import SimpleNamespace
 from typing import Annotated, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -17,8 +18,8 @@ from numba import cuda
 from numba.cuda.simulator.kernel import _get_kernel_context
 
 from qtorch.engine import executor
-from qtorch.engine.cuda import compiler, simulator
-from qtorch.engine.cuda.kernels import views, warps
+from qtorch.engine.cuda import compiler, driver, simulator
+from qtorch.engine.cuda.kernels import memory, views, warps
 from qtorch.engine.cuda.kernels.feed import Call
 from qtorch.engine.kernels.spans import Amplitude, Real, Scalar, layout
 
@@ -64,6 +65,11 @@ def add_atomically(sums, value):
         sums[0] += value
 
 
+def read_four_words(words, index):
+    assert words[index:].ctypes.data % 16 == 0
+    return tuple(words[index : index + 4].tolist())
+
+
 def compose(like, re, im):
     return type(like)(complex(re, im) if np.iscomplexobj(like) else re)
 
@@ -85,6 +91,11 @@ PRIMITIVES = {
     "parity": lambda bits: int(bits).bit_count() & 1,
     "trailing_zeros": lambda bits: int(bits & -bits).bit_length() - 1,
     "recast": lambda array, like: array.view(like.dtype),
+    "int32": int,
+    "computed_once": lambda value: value,
+    "item_bytes": lambda span: span.itemsize,
+    "from_byte": lambda span, offset: span[offset // span.itemsize :],
+    "read_four_words": read_four_words,
     "as_view": View,
     "interleaving_of": lambda view: view.interleaving,
     "add_atomically": add_atomically,
@@ -114,28 +125,27 @@ def read_table(annotation, words, dtypes):
 def simulate(patch, card, launches):
     """Send CPU tensors to the CUDA kernels, on this `card`. Each launch adds its `Call` to a list."""
 
-    @contextmanager
-    def launcher(tables, variant, blocks, chip_bytes):
+    def launch(variant, tables, blocks, chip_bytes, arguments):
         plan_type, bits, is_complex = variant
         real = np.dtype(f"float{bits}")
         dtypes = {
             int: np.int64,
+            np.int16: np.int16,
+            np.int32: np.int32,
             Scalar: real,
             Real: real,
             Amplitude: f"complex{2 * bits}" if is_complex else real,
         }
         kernel = cuda.jit(compiler.KERNELS[plan_type])[blocks, warps.THREADS, 0, -(-chip_bytes // 16) * 16]
 
-        def launch(plan, call, *integers):
-            calls = read_span(Call, call, 1, dtypes)
-            launches.append(calls[0])
-            kernel(read_span(plan_type, plan, 1, dtypes), calls, *integers)
-
         # Its scheduler polls without yielding, so each barrier would wait for Python to switch threads.
         interval = sys.getswitchinterval()
         sys.setswitchinterval(2e-5)
         try:
-            yield launch
+            for plan, call, *integers in arguments:
+                calls = read_span(Call, call, 1, dtypes)
+                launches.append(calls[0])
+                kernel(read_span(plan_type, plan, 1, dtypes), calls, *integers)
         finally:
             sys.setswitchinterval(interval)
 
@@ -144,6 +154,7 @@ def simulate(patch, card, launches):
             for primitive in PRIMITIVES.keys() & vars(module).keys():
                 patch.setattr(module, primitive, PRIMITIVES[primitive])
     patch.setattr(warps, "cuda", Device())
-    patch.setattr(compiler, "launcher", launcher)
+    patch.setattr(memory, "cuda", Device())
+    patch.setattr(driver, "load_kernel", lambda variant, _: SimpleNamespace(launch=partial(launch, variant)))
     patch.setattr(simulator, "card_of", lambda _: card)
     patch.setattr(executor, "simulator_type", lambda _: simulator.CudaSimulator)

@@ -51,6 +51,43 @@ def test_a_large_state_takes_several_passes_and_blocks(
     assert {call.parts for call in launches if not call.on_chip} == {parts}
 
 
+def controlled_layers(inputs, w):
+    """Every form of gate, shared and for each row, with CZs that split its pairs by sign."""
+    wires = inputs.shape[-1]
+    qml.AngleEmbedding(inputs, range(wires), rotation="Y")
+    for wire in range(wires - 1):
+        qml.CZ([wire, wire + 1])
+    for wire, angles in [(0, w), (wires - 1, inputs)]:
+        qml.Rot(angles[0], angles[1], angles[2], wire)
+        for gate in (qml.CRX, qml.CRZ, qml.CRY):
+            gate(angles[1], [1, wire])
+        qml.CNOT([wire, 1])
+    return qml.probs(range(wires))
+
+
+@pytest.mark.parametrize(
+    ("wires", "rows", "teams"), [(3, 17, 16), (4, 9, 8), (5, 5, 4), (6, 3, 2), (8, 1, 1)]
+)
+def test_torques_add_up_across_a_warp_for_any_number_of_teams(simulated_gpu, wires, rows, teams):
+    launches = simulated_gpu(threads=16, warp=16, tile_bytes=16 * 1024, blocks=64)
+    backend = NativeBackend(strategy=STATE)
+    assert_matches(controlled_layers, {"w": 3}, random_rows(rows, wires), backend=backend)
+    assert {call.teams for call in launches} == {teams}
+
+
+@pytest.mark.parametrize("value", [0, 1])
+def test_controls_outside_the_tile_on_wires_that_may_still_be_0(simulated_gpu, value):
+    def circuit(inputs, w):
+        qml.AngleEmbedding(inputs, range(5), rotation="Y")
+        for wire in range(5):
+            qml.ctrl(qml.RX, [5, (wire + 3) % 5], [value, wire % 2])(w[wire], wire)
+        qml.CRY(w[0], [0, 5])
+        return qml.state()
+
+    simulated_gpu(tile_bytes=256)
+    assert_matches(circuit, {"w": 5}, random_rows(1, 5), backend=NativeBackend(strategy=STATE))
+
+
 def test_rows_take_turns_when_their_states_do_not_fit(simulated_gpu, monkeypatch):
     launches = simulated_gpu(blocks=4, memory=1 << 20)
     monkeypatch.setattr("qtorch.engine.cuda.grid.STATE_SHARE", 512)

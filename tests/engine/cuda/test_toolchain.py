@@ -1,6 +1,7 @@
 """What can be checked without a card, beyond the simulator. Each check needs a process of its own."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -22,8 +23,13 @@ def run(module, **environment):
     assert result.returncode == 0, result.stderr[-3000:]
 
 
-def test_nvidias_compiler_builds_the_kernels_and_they_launch_on_torchs_stream(tmp_path):
-    run("mock_driver", NUMBA_ENABLE_CUDASIM="0", NUMBA_CACHE_DIR=str(tmp_path))
+@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("cc"), reason="needs Linux and a C compiler")
+def test_the_kernels_compile_and_launch_in_the_right_context_or_the_error_names_the_cause(tmp_path):
+    source, library = Path(__file__).with_name("stub_driver.c"), "libcuda.so.1"
+    flags = ["-shared", "-fPIC", f"-Wl,-soname,{library}"]
+    subprocess.run(["cc", *flags, source, "-o", tmp_path / library, "-ldl"], check=True)
+    folders = {"NUMBA_CACHE_DIR": str(tmp_path), "LD_LIBRARY_PATH": str(tmp_path)}
+    run("launches_on_stub", NUMBA_ENABLE_CUDASIM="0", NUMBA_CUDA_DRIVER=str(tmp_path / library), **folders)
 
 
 def test_a_step_keeps_all_tensors_on_the_device_and_reads_one_flag():

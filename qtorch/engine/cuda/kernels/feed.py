@@ -7,15 +7,23 @@ from typing import NamedTuple
 from qtorch.engine.cuda.kernels import warps
 from qtorch.engine.cuda.kernels.views import interleaved
 from qtorch.engine.cuda.kernels.warps import add_across, barrier, block_number, thread_number
-from qtorch.engine.kernels.feed import MINUS_ONE, NOT_FINITE, ONE, ZERO, Feed, give_turn, take_turn
+from qtorch.engine.kernels.feed import (
+    MINUS_ONE,
+    NOT_FINITE,
+    ONE,
+    ZERO,
+    Feed,
+    compute_cos_sin,
+    pull_back_cos_sin,
+)
 from qtorch.engine.kernels.loops import every
-from qtorch.engine.kernels.primitive import inline
+from qtorch.engine.kernels.primitive import inline, trailing_zeros
 from qtorch.engine.kernels.simd import all_below, filled
 from qtorch.engine.kernels.spans import Amplitudes, Ints, Reals, Span
 
 
 class Tensor(NamedTuple):
-    """As on the CPU: ``gradient`` is empty if none is wanted, and ``stride`` is 0 if rows share it."""
+    """An operand in memory. ``gradient`` is empty if none is wanted, and ``stride`` is 0 if it is shared."""
 
     values: Reals
     gradient: Reals
@@ -59,86 +67,101 @@ class Call(NamedTuple):
     on_chip: int
 
 
-class Crew(NamedTuple):
-    """A thread's place among the ``workers`` that share a piece of work."""
+class ThreadGroup(NamedTuple):
+    """The ``size`` threads that share a piece of work, among which this thread has the number ``rank``."""
 
-    worker: int
-    workers: int
+    rank: int
+    size: int
 
 
-class Registers(NamedTuple):
-    """A team's view of the slots and of the gates' matrices, named as in the CPU's `Workspace`."""
+class RowSpace(NamedTuple):
+    """A row's slots, matrices and torques, named as in the CPU's `Workspace`."""
 
     values: Span
     slopes: Span
-    matrices: Span
-    torques: Span
+    matrices: Amplitudes
+    torques: Reals
+
+
+@inline
+def block_part(memory: Span, area: Area) -> Span:
+    """This block's part of an area."""
+    return memory[area.start + block_number() * area.size :]
 
 
 @inline
 def view_of(memory: Span, area: Area, team: int, teams: int, in_step: int) -> Span:
-    """A team's view of this block's part of an area."""
-    return interleaved(memory[area.start + block_number() * area.size :], area.common, team, teams, in_step)
+    """A team's view of this block's part of an area in which the teams' items interleave."""
+    return interleaved(block_part(memory, area), area.common, team, teams, in_step)
 
 
 @inline
-def registers_of(call: Call, team: int, teams: int) -> Registers:
-    """A team's registers."""
-    return Registers(
+def row_offset(area: Area, team: int, teams: int) -> int:
+    """How far a team's own items lie past those of team 0, in an area where each team's are consecutive."""
+    return team * (area.size - area.common >> trailing_zeros(teams))
+
+
+@inline
+def row_space(call: Call, team: int, teams: int) -> RowSpace:
+    """The memory of a team's row. The matrices and torques that rows share are reached through team 0."""
+    offset = row_offset(call.matrices, team, teams)
+    return RowSpace(
         view_of(call.reals, call.values, team, teams, 0),
         view_of(call.reals, call.slopes, team, teams, 0),
-        view_of(call.amplitudes, call.matrices, team, teams, 0),
-        view_of(call.reals, call.torques, team, teams, 1),
+        block_part(call.amplitudes, call.matrices)[offset:],
+        block_part(call.reals, call.torques)[offset:],
     )
 
 
 @inline
-def whole_block() -> Crew:
-    """All threads of the block as one crew, for what the rows share."""
-    return Crew(thread_number(), warps.THREADS)
+def whole_block() -> ThreadGroup:
+    """All threads of the block as one group, to work on what the rows share."""
+    return ThreadGroup(thread_number(), warps.THREADS)
 
 
 @inline
-def clear_together(view: Span, first: int, end: int, crew: Crew) -> None:
-    """Zero this worker's share of a range."""
-    for index in every(first + crew.worker, end, crew.workers):
+def clear_together(view: Span, first: int, end: int, threads: ThreadGroup) -> None:
+    """Zero this thread's share of a range."""
+    for index in every(first + threads.rank, end, threads.size):
         view[index] = filled(view[index], 0)
 
 
 @inline
-def take(feed: Feed, call: Call, values: Span, row: int, crew: Crew) -> None:
+def load_feed(feed: Feed, call: Call, values: Span, row: int, threads: ThreadGroup) -> None:
     """Fill a feed's values for one row."""
     finite = True
-    for index in every(crew.worker, len(feed.loads), crew.workers):
+    for index in every(threads.rank, len(feed.loads), threads.size):
         load = feed.loads[index]
         tensor = call.tensors[load.tensor]
         value = values[load.slot] = tensor.values[row * tensor.stride + load.element]
         finite &= all_below(value, math.inf)
-    barrier(crew.workers)
-    for index in every(crew.worker, len(feed.turns), crew.workers):
-        take_turn(feed.turns[index], values)
-    barrier(crew.workers)
+    barrier(threads.size)
+    for index in every(threads.rank, len(feed.angles), threads.size):
+        compute_cos_sin(feed.angles[index], values)
+    barrier(threads.size)
     if not finite:
         call.faults[0] = NOT_FINITE
 
 
 @inline
-def take_shared(feed: Feed, call: Call, values: Span) -> None:
+def load_shared(feed: Feed, call: Call, values: Span) -> None:
     """Fill the constants, and the values that all rows share."""
     if thread_number() == 0:
         zero = filled(values[ZERO], 0)
         values[ZERO], values[ONE], values[MINUS_ONE] = zero, zero + 1, zero - 1
-    take(feed, call, values, 0, whole_block())
+    load_feed(feed, call, values, 0, whole_block())
 
 
 @inline
-def give(feed: Feed, call: Call, space: Registers, row: int, crew: Crew, in_step: int) -> None:
+def store_slopes(
+    feed: Feed, call: Call, space: RowSpace, row: int, threads: ThreadGroup, in_step: int
+) -> None:
     """Add a feed's slopes to the gradients. Threads are ``in_step`` if all add to the same elements."""
-    for index in every(crew.worker, len(feed.turns), crew.workers):
-        if feed.turns[index].source != ZERO:
-            give_turn(feed.turns[index], space.values, space.slopes)
-    barrier(crew.workers)
-    for index in every(crew.worker, len(feed.loads), crew.workers):
+    for index in every(threads.rank, len(feed.angles), threads.size):
+        if feed.angles[index].source != ZERO:
+            pull_back_cos_sin(feed.angles[index], space.values, space.slopes)
+    barrier(threads.size)
+    for index in every(threads.rank, len(feed.loads), threads.size):
         load = feed.loads[index]
         tensor = call.tensors[load.tensor]
         if len(tensor.gradient):

@@ -3,67 +3,75 @@
 from typing import NamedTuple
 
 from qtorch.engine.cuda.kernels import warps
-from qtorch.engine.cuda.kernels.feed import Call, Crew, registers_of, view_of
-from qtorch.engine.cuda.kernels.team import Seat
+from qtorch.engine.cuda.kernels.feed import Call, ThreadGroup, view_of
+from qtorch.engine.cuda.kernels.gates import (
+    GATE_WORDS,
+    GateSpace,
+    StageGates,
+    apply_gate,
+    gate_space,
+    read_gate,
+    undo_gate,
+)
+from qtorch.engine.cuda.kernels.memory import int32, shared_memory
+from qtorch.engine.cuda.kernels.rows import RowThread
 from qtorch.engine.cuda.kernels.views import interleaved
-from qtorch.engine.cuda.kernels.warps import barrier, shared_memory, thread_number
-from qtorch.engine.kernels.gates import Sweep, apply_sweep, undo_sweep
+from qtorch.engine.cuda.kernels.warps import barrier, thread_number
+from qtorch.engine.kernels.gates import DENSE, Sweep, apply_dense, undo_dense
 from qtorch.engine.kernels.loops import every
 from qtorch.engine.kernels.primitive import inline, trailing_zeros
 from qtorch.engine.kernels.spans import Amplitude, Span
 from qtorch.engine.kernels.stages import Stage, position
 
 
-class Bench(NamedTuple):
-    """What gates use of the CPU's `Workspace`. ``turn`` is the worker's number with its bits reversed."""
+class TileSpace(NamedTuple):
+    """A thread's memory for a stage. The views are those that a dense gate uses of the CPU's `Workspace`."""
 
     values: Span
     slopes: Span
-    matrices: Span
-    torques: Span
     tile: Span
     adjoint_tile: Span
     column: Span
     history: Span
-    crew: Crew
-    turn: int
+    for_gates: GateSpace
 
 
 @inline
-def bench_of(call: Call, seat: Seat) -> Bench:
-    """A thread's bench. Its tiles take the start of the block's shared memory."""
-    values, slopes, matrices, torques = registers_of(call, seat.team, seat.teams)
-    chip, turn = shared_memory(call.states), 0
-    for bit in range(trailing_zeros(seat.crew.workers)):
-        turn = turn << 1 | seat.crew.worker >> bit & 1
-    return Bench(
-        values,
-        slopes,
-        matrices,
-        torques,
-        interleaved(chip, 0, seat.team, seat.teams, 0),
-        interleaved(chip[call.tile * seat.teams :], 0, seat.team, seat.teams, 0),
+def tile_space(call: Call, thread: RowThread) -> TileSpace:
+    """A thread's `TileSpace`. The two tiles take the start of the block's shared memory."""
+    team, teams, tile = thread.team, thread.teams, shared_memory(call.states)
+    adjoint_tile = tile[call.tile * teams :]
+    return TileSpace(
+        view_of(call.reals, call.values, team, teams, 0),
+        view_of(call.reals, call.slopes, team, teams, 0),
+        interleaved(tile, 0, team, teams, 0),
+        interleaved(adjoint_tile, 0, team, teams, 0),
         view_of(call.amplitudes, call.column, thread_number(), warps.THREADS, 0),
-        view_of(call.amplitudes, call.history, seat.team, seat.teams, 0),
-        seat.crew,
-        turn,
+        view_of(call.amplitudes, call.history, team, teams, 0),
+        gate_space(call, thread, tile, adjoint_tile),
     )
 
 
 @inline
-def own_share(sweep: Sweep, bench: Bench) -> Sweep:
-    """A worker's stretch of a sweep. Strides descend, so with `Bench.turn` neighbours take the smallest."""
+def own_share(sweep: Sweep, threads: ThreadGroup) -> Sweep:
+    """One thread's stretch of a dense gate's sweep.
+
+    The sweep's strides descend, so stretches go by the rank with its bits reversed. Then neighbouring threads
+    differ in the smallest stride, and read different banks of the shared memory.
+    """
     form, place, start, length, steps, flip, sign, mask, bits, offsets, imaginary, lossy = sweep
-    shift = trailing_zeros(bench.crew.workers)
-    first, end = length * bench.turn >> shift, length * (bench.turn + 1) >> shift
+    shift, stretch = trailing_zeros(threads.size), 0
+    for bit in range(shift):
+        stretch = stretch << 1 | threads.rank >> bit & 1
+    first, end = length * stretch >> shift, length * (stretch + 1) >> shift
     start ^= position(steps, first)
     return Sweep(form, place, start, end - first, steps, flip, sign, mask, bits, offsets, imaginary, lossy)
 
 
 @inline
-def copy_together(source: Span, target: Span, size: int, crew: Crew) -> None:
-    """Copy this worker's share of ``size`` amplitudes."""
-    for index in every(crew.worker, size, crew.workers):
+def copy_together(source: Span, target: Span, size: int, threads: ThreadGroup) -> None:
+    """Copy this thread's share of ``size`` amplitudes."""
+    for index in every(threads.rank, size, threads.size):
         target[index] = source[index]
 
 
@@ -80,84 +88,113 @@ def read_four(stage: Stage, vector: Span, base: int, t: int, step: int) -> tuple
 
 
 @inline
-def put(stage: Stage, tile: Span, t: int, value: Amplitude, settled: int) -> None:
-    """Store what `read_four` read at ``t``. If the stage has ``settled`` it, it returns to its source."""
+def put(stage: Stage, tile: Span, t: int, value: Amplitude, after_stage: int) -> None:
+    """Store the amplitude read at ``t``. One from ``after_stage`` goes back to where the gates left it."""
     if t < len(stage.places):
-        if settled:
+        if after_stage:
             tile[stage.sources[t]] = value * stage.signs[t]
         else:
             tile[t] = value
 
 
 @inline
-def put_four(stage: Stage, tile: Span, t: int, step: int, values: tuple, settled: int) -> None:
-    """`put` each of four amplitudes."""
-    put(stage, tile, t, values[0], settled)
-    put(stage, tile, t + step, values[1], settled)
-    put(stage, tile, t + 2 * step, values[2], settled)
-    put(stage, tile, t + 3 * step, values[3], settled)
+def put_four(stage: Stage, tile: Span, t: int, step: int, values: tuple, after_stage: int) -> None:
+    """Store the four amplitudes of `read_four`."""
+    put(stage, tile, t, values[0], after_stage)
+    put(stage, tile, t + step, values[1], after_stage)
+    put(stage, tile, t + 2 * step, values[2], after_stage)
+    put(stage, tile, t + 3 * step, values[3], after_stage)
 
 
 @inline
-def fetch(stage: Stage, vector: Span, tile: Span, base: int, crew: Crew, settled: int) -> None:
+def fetch(stage: Stage, vector: Span, tile: Span, base: int, threads: ThreadGroup, after_stage: int) -> None:
     """Fill a tile. A thread asks for eight amplitudes before it waits for one, which hides the latency."""
-    step = crew.workers
-    for t in every(crew.worker, len(stage.places), 8 * step):
-        early, late = (
-            read_four(stage, vector, base, t, step),
-            read_four(stage, vector, base, t + 4 * step, step),
-        )
-        put_four(stage, tile, t, step, early, settled)
-        put_four(stage, tile, t + 4 * step, step, late, settled)
+    step = threads.size
+    for t in every(threads.rank, len(stage.places), 8 * step):
+        early = read_four(stage, vector, base, t, step)
+        late = read_four(stage, vector, base, t + 4 * step, step)
+        put_four(stage, tile, t, step, early, after_stage)
+        put_four(stage, tile, t + 4 * step, step, late, after_stage)
 
 
 @inline
-def evolve_tile(stage: Stage, bench: Bench, state: Span, base: int, remember: int) -> int:
-    """Fetch a tile and apply the gates. To ``remember`` stacks up the tile before each lossy one."""
-    size, crew, depth = len(stage.places), bench.crew, 0
-    fetch(stage, state, bench.tile, base, crew, 0)
-    barrier(crew.workers)
-    for sweep in stage.sweeps:
-        if remember and sweep.lossy:
-            copy_together(bench.tile, bench.history[depth:], size, crew)
-            barrier(crew.workers)
-            depth += size
-        apply_sweep(own_share(sweep, bench), bench, base)
-        barrier(crew.workers)
-    return depth
+def evolve_tile(
+    stage: Stage, gates: StageGates, space: TileSpace, state: Span, number: int, keep_history: int
+) -> int:
+    """Copy the tile with this ``number`` from the state, and apply the stage's gates to it.
+
+    A noise channel cannot be undone, so ``keep_history`` saves a copy of the tile before each one.
+    The result is the number of amplitudes saved.
+    """
+    size, threads, saved, step = len(stage.places), space.for_gates.threads, 0, int32(0)
+    fetch(stage, state, space.tile, position(stage.steps, number), threads, 0)
+    barrier(threads.size)
+    while step < int32(len(stage.sweeps)):
+        gate = read_gate(gates.words[int32(step * GATE_WORDS) :])
+        if gate.form >= DENSE:
+            if keep_history and stage.sweeps[step].lossy:
+                copy_together(space.tile, space.history[saved:], size, threads)
+                barrier(threads.size)
+                saved += size
+            apply_dense(own_share(stage.sweeps[step], threads), space, space.tile, False)
+        elif int32(number & gate.mask) == gate.bits:
+            apply_gate(gate, gates.starts, space.for_gates)
+        barrier(threads.size)
+        step = int32(step + 1)
+    return saved
 
 
 @inline
-def apply_stage(stage: Stage, bench: Bench, state: Span, seat: Seat) -> None:
+def apply_stage(stage: Stage, gates: StageGates, space: TileSpace, state: Span, thread: RowThread) -> None:
     """Apply a stage to this part's share of the tiles."""
-    crew = bench.crew
-    for index in every(seat.part, stage.tiles, seat.parts):
-        base = position(stage.steps, index)
-        evolve_tile(stage, bench, state, base, 0)
-        for t in every(crew.worker, len(stage.places), crew.workers):
-            state[base + stage.places[t]] = bench.tile[stage.sources[t]] * stage.signs[t]
-        barrier(crew.workers)
+    threads = thread.in_block
+    for number in every(thread.part, stage.tiles, thread.parts):
+        evolve_tile(stage, gates, space, state, number, 0)
+        base = position(stage.steps, number)
+        for t in every(threads.rank, len(stage.places), threads.size):
+            state[base + stage.places[t]] = space.tile[stage.sources[t]] * stage.signs[t]
+        barrier(threads.size)
 
 
 @inline
-def undo_stage(stage: Stage, bench: Bench, state: Span, adjoint: Span, seat: Seat, lossy: int) -> None:
-    """Undo a stage in this part's share of the tiles. If ``lossy``, ``state`` is a checkpoint before it."""
-    size, crew = len(stage.places), bench.crew
-    for index in every(seat.part, stage.tiles, seat.parts):
-        base = position(stage.steps, index)
-        depth = evolve_tile(stage, bench, state, base, 1) if lossy else 0
-        fetch(stage, adjoint, bench.adjoint_tile, base, crew, 1)
-        if not lossy:
-            fetch(stage, state, bench.tile, base, crew, 1)
-        barrier(crew.workers)
-        for step in range(len(stage.sweeps) - 1, -1, -1):
+def undo_gates(stage: Stage, gates: StageGates, space: TileSpace, number: int, saved: int) -> None:
+    """Undo a stage's gates in the two tiles, last first. ``saved`` is the result of `evolve_tile`."""
+    size, threads, step = len(stage.places), space.for_gates.threads, int32(len(stage.sweeps))
+    while step:
+        step = int32(step - 1)
+        gate = read_gate(gates.words[int32(step * GATE_WORDS) :])
+        if gate.form >= DENSE:
             if stage.sweeps[step].lossy:
-                depth -= size
-                copy_together(bench.history[depth:], bench.tile, size, crew)
-                barrier(crew.workers)
-            undo_sweep(own_share(stage.sweeps[step], bench), bench, base)
-            barrier(crew.workers)
-        for t in every(crew.worker, size, crew.workers):
+                saved -= size
+                copy_together(space.history[saved:], space.tile, size, threads)
+                barrier(threads.size)
+            undo_dense(own_share(stage.sweeps[step], threads), space)
+        elif int32(number & gate.mask) == gate.bits:
+            undo_gate(gate, gates.starts, space.for_gates)
+        barrier(threads.size)
+
+
+@inline
+def undo_stage(
+    stage: Stage,
+    gates: StageGates,
+    space: TileSpace,
+    state: Span,
+    adjoint: Span,
+    thread: RowThread,
+    lossy: int,
+) -> None:
+    """Undo a stage in this part's share of the tiles. If ``lossy``, ``state`` is a checkpoint before it."""
+    threads = thread.in_block
+    for number in every(thread.part, stage.tiles, thread.parts):
+        base = position(stage.steps, number)
+        saved = evolve_tile(stage, gates, space, state, number, 1) if lossy else 0
+        fetch(stage, adjoint, space.adjoint_tile, base, threads, 1)
+        if not lossy:
+            fetch(stage, state, space.tile, base, threads, 1)
+        barrier(threads.size)
+        undo_gates(stage, gates, space, number, saved)
+        for t in every(threads.rank, len(stage.places), threads.size):
             place = base + stage.places[t]
-            state[place], adjoint[place] = bench.tile[t], bench.adjoint_tile[t]
-        barrier(crew.workers)
+            state[place], adjoint[place] = space.tile[t], space.adjoint_tile[t]
+        barrier(threads.size)

@@ -17,7 +17,7 @@ from qtorch.engine.kernels.spans import Real, Span
 
 
 class Interleaving(NamedTuple):
-    """Where a view's items lie in ``memory``. ``in_step`` says that a team's workers add to it together."""
+    """Where a view's items lie in ``memory``. ``in_step`` says that a team's threads add to it together."""
 
     memory: Span
     start: int

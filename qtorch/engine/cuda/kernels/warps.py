@@ -1,17 +1,15 @@
-"""Everything that the kernels ask of CUDA itself: thread numbers, barriers, shared memory and joint sums."""
-
-from typing import Any
+"""How threads work together: thread numbers, barriers and sums over a warp."""
 
 from llvmlite import ir
 from numba import cuda, types
-from numba.extending import lower_builtin
 
-from qtorch.engine.kernels.primitive import INT, declare, inline, primitive
+from qtorch.engine.cuda.kernels.memory import int32
+from qtorch.engine.kernels.primitive import INT, inline, primitive, trailing_zeros
 from qtorch.engine.kernels.simd import LANE, Builder, Value, filled
-from qtorch.engine.kernels.spans import Amplitudes, Real, Reals, Span
+from qtorch.engine.kernels.spans import Real, Reals
 
-THREADS = 128
-"""In a block."""
+THREADS = 64
+"""The threads in a block. With this few, each has at least eight pairs of a full tile for every gate."""
 WARP = 32
 _EVERY_LANE = 0xFFFFFFFF
 
@@ -35,29 +33,10 @@ def block_count() -> int:
 
 
 @inline
-def barrier(workers: int) -> None:
+def barrier(team_size: int) -> None:
     """Wait for the whole block, unless each team is one thread and so has nobody to wait for."""
-    if workers > 1:
+    if int32(team_size) != 1:
         cuda.syncthreads()
-
-
-def recast(array: Any, like: Span) -> Span:
-    """An array's memory as a span of the same type as ``like``."""
-
-
-declare(recast, lambda _, like: like)
-
-
-@lower_builtin(recast, types.Any, types.Any)
-def _recast(context: Any, builder: Builder, signature: Any, args: tuple) -> Value:
-    start = context.make_array(signature.args[0])(context, builder, args[0]).data
-    return builder.insert_value(args[1], builder.bitcast(start, args[1].type.elements[0]), 0)
-
-
-@inline
-def shared_memory(like: Amplitudes) -> Amplitudes:
-    """The block's on-chip memory."""
-    return recast(cuda.shared.array(0, types.complex128), like)
 
 
 @primitive(lambda pack: types.float32 if pack.bits == 32 else types.float64)
@@ -77,6 +56,12 @@ def add_atomically(builder: Builder, sums: Value, value: Value) -> None:
 
 
 @inline
+def from_partner(value: Real, distance: int) -> Real:
+    """The value in the thread of this warp whose number differs in the bit ``distance``."""
+    return filled(value, cuda.shfl_xor_sync(_EVERY_LANE, number(value), distance))
+
+
+@inline
 def add_across(sums: Reals, value: Real, low: int, high: int) -> None:
     """Add atomically to ``sums[0]``, after joining threads whose numbers differ by ``low`` up to ``high``.
 
@@ -84,7 +69,53 @@ def add_across(sums: Reals, value: Real, low: int, high: int) -> None:
     """
     joined, distance = 0, low
     while distance < min(high, WARP):
-        value += filled(value, cuda.shfl_xor_sync(_EVERY_LANE, number(value), distance))
+        value += from_partner(value, distance)
         joined, distance = joined | distance, 2 * distance
     if thread_number() & joined == 0:
         add_atomically(sums, number(value))
+
+
+@inline
+def add_over_lanes(sums: Reals, value: Real, spacing: int, lanes: int) -> None:
+    """Add to ``sums[0]`` once for each run of ``lanes`` threads, joining those that are ``spacing`` apart.
+
+    ``lanes`` is a constant, and no shuffle depends on ``spacing``, so this compiles to code without branches.
+    """
+    distance = lanes >> 1
+    while distance:
+        joined = value + from_partner(value, distance)
+        value, distance = joined if distance >= spacing else value, distance >> 1
+    if thread_number() & lanes - 1 < spacing:
+        add_atomically(sums, number(value))
+
+
+@inline
+def add_over_warp(sums: Reals, value: Real, spacing: int) -> None:
+    """Add every thread's value to ``sums[0]``, which is the same for threads that are ``spacing`` apart.
+
+    The spacing is a power of two, and the whole warp must make the call.
+    """
+    add_over_lanes(sums, value, spacing, WARP)
+
+
+@inline
+def split_sums(first: Real, second: Real, distance: int) -> Real:
+    """Add up two values with one shuffle. Of two partners, the lower gets the first sum."""
+    kept, sent = (second, first) if thread_number() & distance else (first, second)
+    return kept + from_partner(sent, distance)
+
+
+@inline
+def add_four_over_warp(sums: Reals, values: tuple, spacing: int) -> None:
+    """`add_over_warp` for four consecutive sums. Each quarter of the warp finishes one of them."""
+    (a, b, c, d), half, quarter = values, WARP >> 1, WARP >> 2
+    if spacing <= quarter:
+        total = split_sums(split_sums(a, c, half), split_sums(b, d, half), quarter)
+        add_over_lanes(
+            sums[(thread_number() & WARP - 1) >> trailing_zeros(quarter) :], total, spacing, quarter
+        )
+    else:  # At most two threads of the warp share these sums.
+        add_atomically(sums, number(a))
+        add_atomically(sums[1:], number(b))
+        add_atomically(sums[2:], number(c))
+        add_atomically(sums[3:], number(d))

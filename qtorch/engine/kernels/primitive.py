@@ -26,7 +26,7 @@ def inline(function: Function) -> Function:
 
 
 def primitive(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """CosSin ``emit(builder, *LLVM values)`` into a function for kernels, typed as in `declare`."""
+    """Turn ``emit(builder, *LLVM values)`` into a function for kernels, typed as in `declare`."""
 
     def define(emit: Callable[..., Any]) -> Callable[..., Any]:
         declare(emit, result)

@@ -183,7 +183,7 @@ def _unobserved() -> Iterator[None]:
     ours, everything = logging.getLogger(__package__), logging.getLogger("qtorch")
     levels, states = (ours.level, everything.level), (random.getstate(), np.random.get_state())  # noqa: NPY002
     ours.setLevel(ours.getEffectiveLevel())
-    everything.setLevel(logging.ERROR)
+    everything.setLevel(max(logging.WARNING, everything.getEffectiveLevel()))
     try:
         with torch.random.fork_rng(range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)):
             yield

@@ -3,6 +3,7 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +16,8 @@ from qtorch.checks import require_fractions
 from qtorch.data.batches import Batches
 from qtorch.data.examples import MEMORY_VALUES, Examples
 from qtorch.data.labels import Label, class_indices, find_classes
-from qtorch.data.splits import at_most, split_off, without_test_rows
+from qtorch.data.splits import at_most, split_rows
+from qtorch.data.weights import balanced, positive_weights
 from qtorch.nn.kernel import Batch
 
 log = logging.getLogger(__name__)
@@ -45,13 +47,17 @@ class ClassificationData(LightningDataModule, ABC):
         validation_size, test_size: Use at most this many examples.
         batch_size: The most examples in a training step, over all processes. None takes them all.
         split_seed: Decides the split. It is apart from the run's seed, so that all runs share one test set.
+        positive: Of two classes, the one that `score` and the efficiencies refer to. It is needed where the
+            labels are names without an evident order.
+        balance: Whether each class has the same total weight in the loss. By default it does if the events
+            have weights. The metrics always use the physical weights.
     """
 
     @checked
     def __init__(
         self,
-        path: str | None = None,
-        test_path: str | None = None,
+        path: Any = None,
+        test_path: Any = None,
         classes: Sequence[Label] | None = None,
         validation_fraction: Share = 0.15,
         test_fraction: Share = 0.2,
@@ -60,6 +66,8 @@ class ClassificationData(LightningDataModule, ABC):
         test_size: Count | None = None,
         batch_size: Count | None = 128,
         split_seed: Seed = 0,
+        positive: Label | None = None,
+        balance: bool | None = None,
     ) -> None:
         super().__init__()
         require_fractions(validation_fraction, test_fraction)
@@ -67,6 +75,9 @@ class ClassificationData(LightningDataModule, ABC):
         self.path, self.test_path, self.chosen_classes = path, test_path, classes
         self.validation_fraction, self.test_fraction = validation_fraction, test_fraction
         self.batch_size, self.split_seed = batch_size, split_seed
+        self.positive, self.balance = positive, balance
+        self.yields: list[float] = []
+        """For each class, the sum of the physical weights of all its rows, whatever their split"""
         self.classes: list[Label] = []
         self.input_shape: list[int] = []
         self.origins: dict[str, str] = {}
@@ -84,17 +95,15 @@ class ClassificationData(LightningDataModule, ABC):
 
     def source(self, path: str | Path) -> Source:
         """The labelled examples at `path`."""
-        examples = self.open(path)
-        if examples.labels is None:
-            raise ValueError(f"{path} has no labels, which training and testing need.")
-        if existing(path).resolve().parent == SAMPLES.resolve():
-            return Source(examples, f"from the GENERATED sample {existing(path).name} (Pythia 8)", True)
-        return Source(examples, f"from {path}")
+        return source_at(self.open(path), path)
 
     def open(self, path: str | Path) -> Examples:
         """`read`, checked against the shape of the training inputs."""
-        examples = self.read(existing(path))
-        if not len(examples):
+        return self._checked_shape(self.read(existing(path)), path)
+
+    def _checked_shape(self, examples: Examples, path: object) -> Examples:
+        """The `examples` from `path`, if their inputs have the shape of those that were read first."""
+        if not len(examples) and examples.rejected is None:
             raise ValueError(f"{path} holds no examples.")
         shape = list(examples.inputs.shape[1:])
         if self.input_shape and shape != self.input_shape:
@@ -108,14 +117,13 @@ class ClassificationData(LightningDataModule, ABC):
         main, separate = self.sources()
         self.input_shape = list(main.examples.inputs.shape[1:])
         if self.test_path is not None:
-            test_path = existing(self.test_path)
-            if self.path is not None and test_path.is_file() and test_path.samefile(existing(self.path)):
+            if _is_same_file(self.path, self.test_path):
                 raise ValueError(
                     "data.path and data.test_path are the same, which leaves nothing to train on."
                 )
             separate = self.source(self.test_path)
         assert main.examples.labels is not None
-        self.classes = find_classes(main.examples.labels, self.chosen_classes)
+        self.classes = find_classes(main.examples.labels, self.chosen_classes, self.positive)
         self._split(self._known_classes(main), None if separate is None else self._known_classes(separate))
         self.generated = main.generated or (separate or main).generated
         self.origins = {"training": main.origin, "validation": main.origin, "test": (separate or main).origin}
@@ -137,7 +145,19 @@ class ClassificationData(LightningDataModule, ABC):
             for name, origin in self.origins.items()
         ]
         scored = f"; score is the probability of {self.classes[1]}" if len(self.classes) == 2 else ""
-        return [*lines, f"Classes: {', '.join(map(str, self.classes))}{scored}"]
+        lines.append(f"Classes: {', '.join(map(str, self.classes))}{scored}")
+        if self.origins and self._is_balanced(self.training):
+            lines.append(
+                "Training gives each class the same total weight, so a score is the probability for equally "
+                "likely classes. The test metrics use the physical weights"
+            )
+        if (
+            self.origins
+            and self.training.weights is not None
+            and (count := (self.training.weights < 0).sum())
+        ):
+            lines.append(f"{count:,} negative weights are spread over the training events that resemble them")
+        return lines
 
     def training_sample(self, rows: int = _FITTING_ROWS) -> Batch:
         """One batch of at most `rows` training examples, and of no more than fit in memory."""
@@ -145,7 +165,7 @@ class ClassificationData(LightningDataModule, ABC):
         return self.one_batch(at_most(self.training, rows, self.split_seed))
 
     def one_batch(self, examples: Examples) -> Batch:
-        """Inputs (N, ...), class indices (N,) and weights (N,) of all the `examples`."""
+        """Inputs (N, ...), class indices (N,) and the loss's weights (N,) of all the `examples`."""
         return self._collator(_whole(examples))(np.arange(len(examples)))
 
     def train_dataloader(self) -> Batches[Batch]:
@@ -165,7 +185,11 @@ class ClassificationData(LightningDataModule, ABC):
 
     def _collator(self, examples: Examples) -> Callable[[np.ndarray], Batch]:
         """Cuts a batch as one slice of each array. The weights of all the `examples` have a mean of 1."""
-        weights = np.ones(len(examples)) if examples.weights is None else examples.weights
+        weights = next(
+            each
+            for each in (examples.loss_weights, examples.weights, np.ones(len(examples)))
+            if each is not None
+        )
         arrays = (
             examples.inputs,
             self.class_indices(examples),
@@ -190,26 +214,51 @@ class ClassificationData(LightningDataModule, ABC):
         return examples if known.all() else examples.take(np.flatnonzero(known))
 
     def _split(self, pool: Examples, test: Examples | None) -> None:
-        seed, least, total = self.split_seed, len(self.classes), len(pool)
-        if test is None:
-            pool, test = split_off(pool, max(least, round(self.test_fraction * total)), seed)
-        elif pool.weights is not None and test.weights is None:
+        """Set `training`, `validation` and `test`, which is drawn from the `pool` unless it is given."""
+        if test is not None and pool.weights is not None and test.weights is None:
             raise ValueError("The test data lacks the event weights that the training data has.")
-        pool = _positive_weights(without_test_rows(pool, test))
-        training, validation = split_off(pool, max(least, round(self.validation_fraction * total)), seed)
-        if (self.sizes["train_size"] or 0) > len(training):
-            raise ValueError(f"data.train_size exceeds the {len(training):,} examples left for training.")
+        rows = split_rows(pool, self.validation_fraction, self.test_fraction, test, self.split_seed)
+        if (self.sizes["train_size"] or 0) > len(rows[0]):
+            raise ValueError(f"data.train_size exceeds the {len(rows[0]):,} examples left for training.")
+        whole = [pool.take(rows[0]), pool.take(rows[1]), pool.take(rows[2]) if test is None else test]
+        totals = [self._class_totals(part) for part in whole]
+        self.yields = np.sum(totals, axis=0).tolist()
         parts = []
-        for (setting, size), part in zip(self.sizes.items(), (training, validation, test), strict=True):
-            part = at_most(part, size, seed)
-            totals = np.bincount(self.class_indices(part), part.weights, minlength=least)
-            if not (totals > 0).all():
+        for (setting, size), uncut, total in zip(self.sizes.items(), whole, totals, strict=True):
+            if (part := at_most(uncut, size, self.split_seed)) is not uncut:
+                total = self._class_totals(part)
+            if not (total > 0).all():
                 raise ValueError(
                     f"The {setting.removesuffix('_size')} set has no example, or no positive total weight, "
-                    f"of class {self.classes[totals.argmin()]!r}. Add data, or raise data.{setting}."
+                    f"of class {self.classes[total.argmin()]!r}. Add data, or raise data.{setting}."
                 )
             parts.append(part.loaded())
-        self.training, self.validation, self.test = parts
+        self.training, self.validation = self._with_loss_weights(parts[:2])
+        self.test = parts[2]
+
+    def _class_totals(self, examples: Examples) -> np.ndarray:
+        return np.bincount(self.class_indices(examples), examples.weights, minlength=len(self.classes))
+
+    def _is_balanced(self, examples: Examples) -> bool:
+        return examples.weights is not None if self.balance is None else self.balance
+
+    def _with_loss_weights(self, parts: Sequence[Examples]) -> Sequence[Examples]:
+        if parts[0].weights is None and not self.balance:
+            return parts
+        classes = [self.class_indices(part) for part in parts]
+        weights = positive_weights(parts, classes)
+        if self._is_balanced(parts[0]):
+            weights = list(map(balanced, weights, classes))
+        return [replace(part, loss_weights=each) for part, each in zip(parts, weights, strict=True)]
+
+
+def source_at(examples: Examples, path: str | Path) -> Source:
+    """The `examples` that were read from `path`, which must have labels."""
+    if examples.labels is None:
+        raise ValueError(f"{path} has no labels, which training and testing need.")
+    if (file := Path(str(path)).expanduser()).resolve().parent == SAMPLES.resolve():
+        return Source(examples, f"from the GENERATED sample {file.name} (Pythia 8)", True)
+    return Source(examples, f"from {path}")
 
 
 def existing(path: str | Path) -> Path:
@@ -226,13 +275,6 @@ def _whole(examples: Examples) -> Examples:
     return examples
 
 
-def _positive_weights(examples: Examples) -> Examples:
-    """A negative weight rewards mistakes without limit, so such events count only in the test metrics."""
-    if examples.weights is None or (examples.weights > 0).all():
-        return examples
-    log.warning(
-        "%d events of negative or zero weight are left out of training and validation. "
-        "Test metrics count every event with its sign.",
-        (examples.weights <= 0).sum(),
-    )
-    return examples.take(np.flatnonzero(examples.weights > 0))
+def _is_same_file(*names: object) -> bool:
+    paths = [Path(name).expanduser() for name in names if isinstance(name, str | Path)]
+    return len(paths) == 2 and all(path.is_file() for path in paths) and paths[0].samefile(paths[1])

@@ -10,8 +10,8 @@ from qtorch.data.classification import ClassificationData, Source, existing
 from qtorch.data.downloads import fetch
 from qtorch.data.examples import Examples
 from qtorch.data.readers.content import decompressed
+from qtorch.data.readers.formats import read_table
 from qtorch.data.readers.limits import require_content
-from qtorch.data.readers.table import Table
 
 URL = "https://ossci-datasets.s3.amazonaws.com/mnist"
 FILES = {
@@ -86,7 +86,7 @@ class DigitsData(MNISTData):
         if path.is_dir() or "idx" in path.name.lower():
             return super().read(path)
         pixels = [f"pixel_{row}_{column}" for row, column in np.ndindex(8, 8)]
-        table = Table(path, pixels)
+        table = read_table(path, pixels)
         images = np.column_stack([table.numbers(name) for name in pixels]).astype(np.float32)
         return Examples(images.reshape(-1, 1, 8, 8), table.labels("target") if "target" in table else None)
 

@@ -4,11 +4,10 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from qtorch.data.raw_event import EventTables, RawEvent, to_event
-from qtorch.data.readers.table import Table
+from qtorch.data.readers.formats import read_table
 
 GENERATED_MARK = "GENERATED.txt"
 """A folder with this file holds events of the built-in simulation."""
@@ -83,22 +82,7 @@ def read_event(files: EventFiles, truth: bool = False) -> RawEvent:
 
 
 def _read_table(path: Path, names: tuple[str, ...]) -> pd.DataFrame:
-    table = Table(path, names)
+    table = read_table(path, names)
     return pd.DataFrame(
-        {name: _identifiers(table, name) if name.endswith("_id") else table.numbers(name) for name in names}
+        {name: table.integers(name) if name.endswith("_id") else table.numbers(name) for name in names}
     )
-
-
-def _identifiers(table: Table, name: str) -> np.ndarray:
-    """The column (rows,) as exact integers. Particle ids have more digits than a float keeps."""
-    values, text = table.numbers(name), table[name]
-    is_exact = (values == values.round()) & (abs(values) < 2**53)
-    is_long = ~is_exact & (abs(values) < 2**63) & text.str.fullmatch(r"-?[0-9]+").to_numpy()
-    if len(faulty := text[~is_exact & ~is_long]):  # A spreadsheet rounds long ids to such as 9.6377E+17.
-        raise ValueError(
-            f"Column {name!r} of {table.path} has {faulty.iloc[0][:40]!r} in line {faulty.index[0]}, "
-            "and must be an exact whole number."
-        )
-    ids = np.where(is_exact, values, 0).astype(np.int64)
-    ids[is_long] = text[is_long].astype("int64[pyarrow]")
-    return ids

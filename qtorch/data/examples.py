@@ -31,6 +31,10 @@ class Examples:
 
     `identifiers` are copied to the predictions, and their index is each row's position in its source.
     `spectators` are numbers that the analysis may use and the model does not see.
+
+    `weights` are physical: they have their signs, and the metrics use them. The loss uses the positive
+    `loss_weights` (N,). `folds` (N,) is each example's fold of a cross-validation. `rejected` holds the
+    identifiers of the source's rows that fail its cut, and so are no examples.
     """
 
     inputs: Rows
@@ -38,6 +42,9 @@ class Examples:
     weights: np.ndarray | None = None
     identifiers: pd.DataFrame = field(default_factory=pd.DataFrame)
     spectators: dict[str, np.ndarray] = field(default_factory=dict)
+    loss_weights: np.ndarray | None = None
+    folds: np.ndarray | None = None
+    rejected: pd.DataFrame | None = None
 
     def __post_init__(self) -> None:
         if len(self.identifiers) != len(self):
@@ -48,13 +55,25 @@ class Examples:
 
     def take(self, rows: np.ndarray) -> "Examples":
         """The examples at the positions `rows`."""
+        arrays = {name: getattr(self, name) for name in ("labels", "weights", "loss_weights", "folds")}
         return Examples(
             self.inputs[rows],
-            None if self.labels is None else self.labels[rows],
-            None if self.weights is None else self.weights[rows],
-            self.identifiers.iloc[rows],
-            {name: values[rows] for name, values in self.spectators.items()},
+            identifiers=self.identifiers.iloc[rows],
+            spectators={name: values[rows] for name, values in self.spectators.items()},
+            **{name: None if values is None else values[rows] for name, values in arrays.items()},
         )
+
+    def with_rejected(self, results: pd.DataFrame) -> pd.DataFrame:
+        """`results`, indexed like `identifiers`, with a row for every row of the source, in its order.
+
+        If the source has a cut, this adds the column `passes_cut`. A rejected row has only identifiers.
+        """
+        if self.rejected is None:
+            return results
+        # Nullable types keep whole numbers and truth values exact beside the gaps.
+        gapped = [name for name in results if name not in self.rejected and results[name].dtype.kind in "iub"]
+        passing = results.assign(**{name: results[name].convert_dtypes() for name in gapped}, passes_cut=True)
+        return pd.concat([passing, self.rejected.assign(passes_cut=False)]).sort_index()
 
     @property
     def fits_in_memory(self) -> bool:

@@ -1,11 +1,9 @@
 """The data module for LHCb's b-jet charge study (arXiv 2202.13943)."""
 
-import logging
 import re
 from dataclasses import replace
 from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 
 from qtorch.arguments import checked
@@ -13,10 +11,8 @@ from qtorch.data.classification import SAMPLES, Source
 from qtorch.data.downloads import fetch
 from qtorch.data.examples import Examples
 from qtorch.data.labels import Label
-from qtorch.data.readers.table import Table
+from qtorch.data.selection.events import Events
 from qtorch.data.table import TableData
-
-log = logging.getLogger(__name__)
 
 URL = "https://raw.githubusercontent.com/dnicotra/pyhep2021-qml4jet/1284f7a474d753c12a973f6eeb8a1c39669f7fd4/data"
 FILES = {
@@ -25,6 +21,7 @@ FILES = {
 }
 
 _PARTICLES = {"complete": ("mu", "k", "pi", "e", "p"), "muon": ("mu",)}
+_HAS_MUON = "mu_Q != 0"
 _ANTI_B = re.compile(r"(?i)-5|anti[-_ ]?b|b[-_ ]?bar|b[\u0304\u0305~]")
 _SPECTATORS = {
     "pt": "Jet_PT",
@@ -44,6 +41,8 @@ class JetData(TableData):
     Other settings are those of `TableData`.
     """
 
+    optional_columns = tuple(_SPECTATORS.values())
+
     @checked
     def __init__(
         self,
@@ -54,6 +53,8 @@ class JetData(TableData):
     ) -> None:
         features = [f"{name}_{part}" for name in _PARTICLES[feature_set] for part in ("Q", "pTrel", "dist")]
         super().__init__(**{"label": "Jet_LABEL", "features": [*features, "Jet_QTOT"], **settings})
+        if feature_set == "muon":
+            self.cut = _HAS_MUON if self.cut is None else f"({_HAS_MUON}) and ({self.cut})"
         self.feature_set, self.download, self.url = feature_set, download, url or URL
 
     def sources(self) -> tuple[Source, Source | None]:
@@ -62,16 +63,12 @@ class JetData(TableData):
             return self.source(training), self.source(test)
         return self.source(SAMPLES / "jets.csv.gz" if self.path is None else self.path), None
 
-    def examples(self, table: Table) -> Examples:
+    def examples(self, table: Events) -> Examples:
+        jets = super().examples(table)
         spectators = {name: table.numbers(column) for name, column in _SPECTATORS.items() if column in table}
-        jets = replace(super().examples(table), spectators=spectators)
         if self.chosen_classes is None and not self.classes and jets.labels is not None:
             self.chosen_classes = _b_first(pd.unique(jets.labels).tolist())
-        if self.feature_set != "muon":
-            return jets
-        with_muon = np.flatnonzero(table.numbers("mu_Q"))
-        log.info("The muon set keeps the %d of %d jets that have a muon.", len(with_muon), len(jets))
-        return jets.take(with_muon)
+        return replace(jets, spectators=spectators | jets.spectators)
 
 
 def _b_first(labels: list[Label]) -> list[Label] | None:

@@ -1,6 +1,7 @@
 """Class labels, however a file spells them."""
 
 import logging
+import re
 import unicodedata
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +16,12 @@ Label = int | str
 MAX_CLASSES = 100
 TRUTH_VALUES = {"false": "0", "true": "1"}
 
+_SIGNAL = re.compile(r"sig|signal|yes|pos|positive|true|real|anomaly|pass|passed")
+_BACKGROUND = re.compile(
+    r"bg|bkg|bkgd|background|no|neg|negative|false|fake|noise|normal|other|rest|fail|failed"
+)
+_INITIALS = (["b", "s"], ["n", "y"], ["f", "t"])
+
 
 def tidy_text(value: object) -> str:
     """Text without padding, and with one spelling of each accented letter and of the gaps between words."""
@@ -24,18 +31,25 @@ def tidy_text(value: object) -> str:
 
 def tidy_labels(values: Any) -> np.ndarray:
     """Whole numbers if every label is a number or a truth value, and otherwise text without padding."""
-    codes, distinct = pd.factorize(np.asarray(values), use_na_sentinel=False)
+    if (array := np.asarray(values)).dtype.kind in "ib":
+        return array.astype(np.int64)
+    codes, distinct = pd.factorize(array, use_na_sentinel=False)
     text = pd.Series([tidy_text(each).replace("−", "-") for each in distinct], dtype=object)
     numbers = pd.to_numeric(text.str.lower().replace(TRUTH_VALUES), errors="coerce")
-    if np.asarray(values).dtype.kind != "f" and numbers.isna().any():
+    if array.dtype.kind != "f" and numbers.isna().any():
         return text.to_numpy()[codes]
     if (odd := text[(numbers % 1 != 0) | (numbers.abs() > 2**53)]).size:
         raise ValueError(f"A label must be a whole number or a name, but one is {odd.iloc[0]}.")
     return numbers.to_numpy(np.int64)[codes]
 
 
-def find_classes(labels: np.ndarray, chosen: Sequence[Label] | None = None) -> list[Label]:
-    """The `chosen` classes in their given order, or all of them in numerical or alphabetical order."""
+def find_classes(
+    labels: np.ndarray, chosen: Sequence[Label] | None = None, positive: Label | None = None
+) -> list[Label]:
+    """The `chosen` classes in their given order, or all of them in numerical or alphabetical order.
+
+    Of two classes, the `positive` one comes second. It must be given unless the order is chosen or evident.
+    """
     found = pd.unique(labels).tolist()
     found.sort(key=lambda label: (label.casefold(), label) if isinstance(label, str) else label)
     if chosen is not None and not isinstance(chosen, list | tuple):
@@ -51,7 +65,49 @@ def find_classes(labels: np.ndarray, chosen: Sequence[Label] | None = None) -> l
             "Does data.label name the right column?"
         )
     _question_letter_case(found, classes, is_chosen=chosen is not None)
+    if positive is not None:
+        return _positive_last(classes, positive)
+    if chosen is None and len(classes) == 2 and isinstance(classes[0], str):
+        return _in_evident_order(*map(str, classes))
     return classes
+
+
+def _positive_last(classes: list[Label], positive: Label) -> list[Label]:
+    if len(classes) != 2:
+        raise ValueError(
+            f"data.positive needs two classes, but there are {len(classes)}. Pick two with data.classes."
+        )
+    (place,) = class_indices(tidy_labels([positive]), classes)
+    if place < 0:
+        raise ValueError(f"data.positive is {positive!r}, but the classes are {classes}.")
+    return classes if place == 1 else classes[::-1]
+
+
+def _in_evident_order(first: str, second: str) -> list[Label]:
+    orders: list[list[Label]] = [
+        [one, other]
+        for one, other in ((first, second), (second, first))
+        if _precedes(one.casefold(), other.casefold())
+    ]
+    if len(orders) != 1:
+        raise ValueError(
+            f"The score and the efficiencies refer to one of the classes {first!r} and {second!r}. "
+            "Say which with data.positive=NAME."
+        )
+    return orders[0]
+
+
+def _precedes(negative: str, positive: str) -> bool:
+    """Whether the names say that the second is the signal, or the antiparticle of the first."""
+    return bool(
+        _SIGNAL.fullmatch(positive)
+        or _BACKGROUND.fullmatch(negative)
+        or [negative, positive] in _INITIALS
+        or re.fullmatch(rf"no[nt]?[-_ ]?{re.escape(positive)}", negative)
+        or re.fullmatch(
+            rf"anti[-_ ]?{re.escape(negative)}|{re.escape(negative)}([-_ ]?bar|[\u0304\u0305~])", positive
+        )
+    )
 
 
 def _question_letter_case(found: Sequence[Label], classes: Sequence[Label], is_chosen: bool) -> None:

@@ -10,8 +10,8 @@ import pandas as pd
 
 from qtorch.data.classification import ClassificationData, Source, existing
 from qtorch.data.examples import Examples
-from qtorch.data.readers.table import Table
-from qtorch.data.readers.text import column_key
+from qtorch.data.readers.formats import read_table
+from qtorch.data.readers.table import column_key
 from qtorch.engine.memory import memory_limit
 
 MAX_COUPLING = 100.0
@@ -86,7 +86,7 @@ class PhaseData(ClassificationData):
         ]
 
     def _read_points(self, path: Path) -> Examples:
-        table = Table(path, self.coupling_names)
+        table = read_table(path, self.coupling_names)
         couplings = np.column_stack([table.numbers(name) for name in self.coupling_names])
         for name, values in zip(self.coupling_names, couplings.T, strict=True):
             if (outside := (values < 0) | (values > MAX_COUPLING)).any():

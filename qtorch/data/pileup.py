@@ -11,7 +11,7 @@ from qtorch.arguments import checked
 from qtorch.data.classification import SAMPLES, ClassificationData, Source
 from qtorch.data.downloads import fetch
 from qtorch.data.examples import Examples
-from qtorch.data.feature_checks import check_feature
+from qtorch.data.feature_checks import check_features
 from qtorch.data.labels import tidy_labels
 from qtorch.data.readers.limits import require_content, require_table
 
@@ -122,5 +122,7 @@ def _require_size(path: Path, inputs: h5py.Dataset, targets: h5py.Dataset | None
 def _check_columns(examples: Examples, labels: np.ndarray, remedy: str) -> None:
     """In evenly spaced rows, since a file may be sorted by class."""
     rows = np.arange(0, len(examples), 1 + math.prod(examples.inputs.shape) // _CHECKED_VALUES)
-    for index, values in enumerate(np.asarray(examples.inputs[rows]).T):
-        check_feature(f"features[:, {index}]", values, labels[rows], remedy)
+    columns = {
+        f"features[:, {index}]": each for index, each in enumerate(np.asarray(examples.inputs[rows]).T)
+    }
+    check_features(columns, labels[rows], None, remedy)

@@ -1,33 +1,64 @@
-"""The data module for a user's own table."""
+"""The data module for a user's own tables and ntuples."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from copy import copy
+from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+import pandas as pd
+from pydantic import Field
 
-from qtorch.arguments import checked
-from qtorch.data.classification import ClassificationData
+from qtorch.arguments import Number, Positive, Whole, checked
+from qtorch.data.classification import ClassificationData, Source, source_at
+from qtorch.data.copies import fingerprints
 from qtorch.data.examples import Examples
-from qtorch.data.feature_checks import check_features, choose_features
-from qtorch.data.readers.table import Table
-from qtorch.data.readers.text import column_key
+from qtorch.data.feature_checks import check_features, choose_features, is_identifier
+from qtorch.data.readers.formats import Format
+from qtorch.data.readers.table import column_key
+from qtorch.data.readers.table_file import TableFile
+from qtorch.data.selection.events import Events
+from qtorch.data.selection.missing import fill, fit_placeholders
+from qtorch.data.selection.samples import Files, Sample, configured_samples, find_parts
+from qtorch.data.selection.selection import Request, Selection
+from qtorch.data.selection.syntax import names_in
+
+MAX_FOLDS = 100
 
 
 class TableData(ClassificationData):
-    """One example for each row of a CSV file, a Parquet file or a ROOT tree.
+    """One example for each selected row of ROOT, Parquet, HDF5, NumPy or text files, or of a DataFrame.
+
+    Wherever a column is asked for, an expression such as `Jet_pt[0]` or `tau2/tau1` will do. Wherever a file
+    is, so will a glob, `FILE:TREE`, a DataFrame, a dictionary of arrays, or a list of these.
 
     Args:
         label: The column of class labels.
-        features: The columns to learn from. By default, all that hold numbers, except constants,
-            identifiers and copies of the label.
+        features: The columns to learn from. By default, all that hold one number in each row, except
+            constants, identifiers, copies of the label, and columns that have another use.
         weight: The column of event weights.
-        identifiers: The columns to copy to the predictions. By default, all that have no other use.
-        tree: The tree, if a ROOT file has several.
+        identifiers: The columns to copy to the predictions. By default, all that have no other use; but of a
+            ROOT file, only those that are read anyway or are named like an event number.
+        tree: The tree of a ROOT file, or the key of an HDF5 file, if it has several.
         encoding: That of a text file.
         decimal_comma: Says that 1,234 is not a thousand, in a file where no other number shows it.
+        header: If false, the columns of a text file are named 0, 1, ….
+        signal, background: The files of class 1 and of class 0, in place of `path` and `label`.
+        samples: By name, each sample's `files`, `class`, and `cross_section` (pb) or `yield`.
+        luminosity: In fb⁻¹, for samples with a cross-section.
+        cut: The condition that a row must meet.
+        exclude: Columns that are no features. `*` stands for any text.
+        missing: Numbers that stand for a missing value, such as −999.
+        spectators: Columns that the analysis may use and the model does not see, such as a mass.
+        folds: The number of folds of a cross-validation.
+        fold_by: A column of whole numbers, whose remainder on division by `folds` is a row's fold. By
+            default, a fingerprint of the row's features.
         settings: Those of `ClassificationData`.
     """
+
+    optional_columns: Sequence[str] = ()
+    """Further columns that a subclass's `examples` uses if the files have them"""
 
     @checked
     def __init__(
@@ -39,70 +70,268 @@ class TableData(ClassificationData):
         tree: str | None = None,
         encoding: str = "utf-8",
         decimal_comma: bool = False,
+        header: bool = True,
+        signal: Files | None = None,
+        background: Files | None = None,
+        samples: Mapping[str, Any] | None = None,
+        luminosity: Positive | None = None,
+        cut: str | None = None,
+        exclude: Sequence[str] | None = None,
+        missing: Number | Sequence[Number] | None = None,
+        spectators: Sequence[str] | None = None,
+        folds: Annotated[Whole, Field(ge=2, le=MAX_FOLDS)] | None = None,
+        fold_by: str | None = None,
         **settings: Any,
     ) -> None:
         super().__init__(**settings)
-        if label is None:
-            raise ValueError("Name the table and its column of labels: data.path=FILE data.label=COLUMN.")
-        self.label, self.weight = str(label), None if weight is None else str(weight)
+        self.label, self.weight, self.cut, self.fold_by = map(_text, (label, weight, cut, fold_by))
         self.features, self.identifiers = _names("features", features), _names("identifiers", identifiers)
-        self.format: dict[str, Any] = {
-            "tree": tree,
-            "encoding": str(encoding),
-            "decimal_comma": decimal_comma,
-        }
-        used = [column_key(name) for name in (self.label, self.weight, *(self.features or ())) if name]
-        if repeated := [name for name in used if used.count(name) > 1]:
-            raise ValueError(f"Column {repeated[0]!r} is named twice among the label, weight and features.")
+        self.exclude, self.spectators = (
+            _names("exclude", exclude) or [],
+            _names("spectators", spectators) or [],
+        )
+        self.samples, self.luminosity = configured_samples(signal, background, samples), luminosity
+        self.missing = (
+            [] if missing is None else list(missing) if isinstance(missing, Sequence) else [missing]
+        )
+        self.format = Format(_text(tree), str(encoding), decimal_comma, header)
+        self.folds = folds
+        self.directory: Path | None = None
+        """Where relative names of files lead from, if not from the working folder"""
+        self.placeholders: np.ndarray | None = None
+        """What a missing value of each feature becomes, (features,), once the data is set up"""
+        self._summary: list[str] = []
+        if self.features is not None:
+            self.features = [name for name in self.features if not self._is_excluded(name)]
+        self._require_consistent()
+
+    @property
+    def selection(self) -> Selection:
+        """The cut, the weight and the format that apply to every file."""
+        return Selection(self.cut, self.weight, self.luminosity, self.missing, self.format, self.directory)
+
+    def input_files(self) -> list[Path]:
+        """Every file that training and testing read."""
+        named = [*(sample.files for sample in self.samples), self.path, self.test_path]
+        parts = find_parts([files for files in named if files is not None], self.directory)
+        return list(dict.fromkeys(part.origin for part in parts if isinstance(part.origin, Path)))
+
+    def sources(self) -> tuple[Source, Source | None]:
+        if not self.samples:
+            return super().sources()
+        examples = self.examples(self._events(self.samples))
+        return Source(examples, f"from {', '.join(sample.name for sample in self.samples)}"), None
+
+    def source(self, path: Files) -> Source:
+        return source_at(self.open(path), self._title(path))
+
+    def open(self, path: Files) -> Examples:
+        """The examples that pass the cut. Those of a trained model come with the rows that it `rejected`."""
+        files: Any = Path(path).expanduser() if isinstance(path, str) else path
+        return self._checked_shape(self.read(files), self._title(path))
 
     def read(self, path: Path) -> Examples:
-        return self.examples(Table(path, [self.label, *(self.features or ())], **self.format))
+        return self.examples(self._events([Sample(name="Data", files=path)]))
 
-    def examples(self, table: Table) -> Examples:
+    def examples(self, table: Events) -> Examples:
         """The examples in `table`. The first table that is read decides the features."""
-        is_first = not self.input_shape
-        labels = table.labels(self.label) if is_first or self._has_labels(table) else None
-        reserved = [self.label, self.weight]
-        if labels is not None and is_first:
-            if self.features:
-                check_features(table, self.features, labels)
-            else:
-                candidates = _others(table, [*reserved, *(self.identifiers or ())])
-                self.features = choose_features(table, candidates, labels)
+        is_first, is_trained = not self.input_shape, self._is_trained
+        if not len(table) and not is_trained:
+            raise ValueError(f"No row of {table.title} passes the cut.")
+        labels = self._labels(table, is_first)
+        if is_first:
+            self._decide_features(table, labels)
+            self._summary = table.summary() if self.samples or self.cut else []
         assert self.features is not None
-        # Scoring needs no weights, so a new file may lack them.
-        weighted = is_first or self.weight in table
-        copied = _others(table, [*reserved, *self.features]) if self.identifiers is None else self.identifiers
+        inputs = table.matrix(self.features)
+        folds = None if self.folds is None else self._folds(table, inputs)
+        if is_trained:
+            self._fill(inputs, table.title)
+        copied = self._copied_columns(table)
+        rejected = None if table.rejected is None else _identifiers(table, table.rejected, copied)
+        spectators = {name: table.measured(name).astype(float) for name in self.spectators if name in table}
+        identifiers = _identifiers(table, table.frame, copied)
         return Examples(
-            np.column_stack([table.numbers(name) for name in self.features]).astype(np.float32),
-            labels,
-            table.numbers(self.weight) if self.weight and weighted else None,
-            table.frame[[table[name].name for name in copied if is_first or name in table]].reset_index(
-                drop=True
-            ),
+            inputs, labels, table.weights, identifiers, spectators, folds=folds, rejected=rejected
         )
 
+    def _split(self, pool: Examples, test: Examples | None) -> None:
+        """With `folds`, this keeps all examples as `pool`, and splits them as `for_fold(0)` does."""
+        if self.folds is None:
+            super()._split(pool, test)
+            parts = [self.training, self.validation, self.test]
+        else:
+            parts = [pool]
+        self.placeholders = fit_placeholders(np.asarray(parts[0].inputs))
+        for part in parts:
+            fill(np.asarray(part.inputs), self.placeholders)
+        if self.folds is not None:
+            self.pool = pool
+            self._hold_out(0)
+
+    def for_fold(self, fold: int) -> "TableData":
+        """A copy whose `test` is the rows of this fold, and whose other splits share the remaining rows."""
+        if self.folds is None or not 0 <= fold < self.folds:
+            raise ValueError(f"There is no fold {fold}, since data.folds is {self.folds}.")
+        self.setup()
+        held_out = copy(self)
+        held_out._hold_out(fold)
+        return held_out
+
     def describe(self) -> list[str]:
-        weighted = [f"Events are weighted by {self.weight}"] if self.weight else []
-        return [*super().describe(), f"Features: {', '.join(self.features or ())}", *weighted]
+        lines = [*self._summary, *super().describe(), f"Features: {', '.join(self.features or ())}"]
+        optional = {
+            f"Rows are selected by {self.cut}": self.cut,
+            f"Events are weighted by {self.weight}": self.weight,
+            f"{self.folds} folds, by {self.fold_by or 'a fingerprint of the features'}": self.folds,
+        }
+        return lines + [line for line, setting in optional.items() if setting is not None]
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"features": self.features}
+        placeholders = None if self.placeholders is None else self.placeholders.tolist()
+        return super().state_dict() | {"features": self.features, "placeholders": placeholders}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict)
-        self.features = state_dict["features"]
+        self.features, placeholders = state_dict["features"], state_dict.get("placeholders")
+        self.placeholders = None if placeholders is None else np.array(placeholders, np.float32)
 
-    def _has_labels(self, table: Table) -> bool:
-        return self.label in table and table[self.label].replace("", None).notna().any()
+    def setup(self, stage: str | None = None) -> None:
+        if not self.origins:
+            self.classes = []  # Even after a saved state was loaded, the files are read as training data.
+        super().setup(stage)
+
+    @property
+    def _is_trained(self) -> bool:
+        return bool(self.classes)
+
+    def _require_consistent(self) -> None:
+        if self.label is None and not self.samples:
+            raise ValueError(
+                "Name the table and its column of labels, data.path=FILE data.label=COLUMN, "
+                "or the files of each class, data.signal=FILE data.background=FILE."
+            )
+        if self.samples and self.path is not None:
+            raise ValueError("Give either data.path, or samples such as data.signal and data.background.")
+        if self.label is not None and any(sample.label is not None for sample in self.samples):
+            raise ValueError("The samples have their classes, so leave out data.label.")
+        if (self.luminosity is None) == any(sample.cross_section for sample in self.samples):
+            raise ValueError("data.luminosity (in fb⁻¹) and the samples' cross_section (in pb) go together.")
+        if self.features == []:
+            raise ValueError("data.features lists no feature that data.exclude leaves.")
+        used = [column_key(name) for name in (self.label, self.weight, *(self.features or ())) if name]
+        if repeated := [name for name in used if used.count(name) > 1]:
+            raise ValueError(f"Column {repeated[0]!r} is named twice among the label, weight and features.")
+        if self.folds is None and self.fold_by is not None:
+            raise ValueError("data.fold_by needs the number of folds, such as data.folds=5.")
+        if self.folds is not None and (self.test_path is not None or self.sizes["test_size"] is not None):
+            raise ValueError(
+                "With data.folds every row is tested once, so leave out test_path and test_size."
+            )
+
+    def _events(self, samples: Sequence[Sample]) -> Events:
+        """Scoring needs no labels, weights or spectators, so a new file may lack them."""
+        exact = [*filter(None, (self.label, self.fold_by)), *(self.identifiers or ())]
+        measured = [*(self.features or ()), *self.spectators, *self.optional_columns]
+        required = [*(self.features or ()), self.fold_by] if self.input_shape else [*exact, *measured]
+        optional = [name for name in (*exact, *measured) if name not in required]
+        optional += [name for name in self.optional_columns if name not in (self.features or ())]
+        request = Request(
+            measured,
+            exact,
+            optional,
+            self._wants,
+            keep_rejected=self._is_trained and self.cut is not None,
+            needs_weights=not self.input_shape,
+        )
+        return self.selection.read(samples, request)
+
+    def _wants(self, file: TableFile, name: str) -> bool:
+        """Whether to read a column that no setting names."""
+        if self.features is None and not self._is_excluded(name):
+            return True
+        return self.identifiers is None and (not file.is_ntuple or is_identifier(name))
+
+    def _is_excluded(self, name: str) -> bool:
+        return any(_matches(name, pattern) for pattern in self.exclude)
+
+    def _labels(self, table: Events, is_first: bool) -> np.ndarray | None:
+        if self.label is None:
+            return (
+                table.sample_labels() if any(table.files[0].sample is each for each in self.samples) else None
+            )
+        is_labelled = is_first or (self.label in table and table[self.label].replace("", None).notna().any())
+        return table.labels(self.label) if is_labelled else None
+
+    def _decide_features(self, table: Events, labels: np.ndarray | None) -> None:
+        if self.features is not None:
+            columns = {name: table.measured(name) for name in self.features}
+            check_features(columns, labels, table.weights, "Remove it from data.features.")
+            return
+        for pattern in self.exclude:  # A slip here would let a truth column through.
+            if not any(_matches(name, pattern) for name in table.stored.names):
+                table.stored.require(pattern)
+        uses = (self.label, self.weight, self.fold_by, *(sample.weight for sample in self.samples))
+        reserved = {
+            table.stored.find(name) for text in uses if text is not None for name in _parts(text, table)
+        }
+        candidates = [name for name in table.others if name not in reserved and not self._is_excluded(name)]
+        self.features = choose_features(table, candidates, labels)
+
+    def _copied_columns(self, table: Events) -> list[str]:
+        if self.identifiers is not None:
+            return [name for name in self.identifiers if name in table.frame]
+        used = {table.find(name) for name in (self.label, self.weight, *(self.features or ())) if name}
+        order = {name: place for place, name in enumerate(table.stored.names)}
+        copied = [name for name in table.frame if name not in used]
+        return sorted(copied, key=lambda name: order.get(table.stored.find(name) or "", len(order)))
+
+    def _folds(self, table: Events, inputs: np.ndarray) -> np.ndarray:
+        numbers = fingerprints(inputs) if self.fold_by is None else table.integers(self.fold_by)
+        return (numbers % self.folds).astype(np.int64)
+
+    def _hold_out(self, fold: int) -> None:
+        assert self.pool.folds is not None
+        if not (counts := np.bincount(self.pool.folds, minlength=self.folds or 0)).all():
+            raise ValueError(f"No row falls in fold {counts.argmin()}. Change data.folds or data.fold_by.")
+        is_tested = self.pool.folds == fold
+        super()._split(self.pool.take(np.flatnonzero(~is_tested)), self.pool.take(np.flatnonzero(is_tested)))
+
+    def _fill(self, inputs: np.ndarray, title: str) -> None:
+        if self.placeholders is not None:
+            fill(inputs, self.placeholders)
+        elif np.isnan(inputs).any():
+            raise ValueError(f"{title} has missing values, which a model from qtorch 0.2.0 cannot take.")
+
+    def _title(self, files: Files) -> str:
+        if isinstance(files, pd.DataFrame | Mapping):
+            return "the given table"
+        if isinstance(files, Sequence) and not isinstance(files, str):
+            return ", ".join(map(self._title, files))
+        return str(files)
+
+
+def _text(value: object) -> str | None:
+    """A column named 0 arrives from the command line as a number."""
+    return None if value is None else str(value)
 
 
 def _names(setting: str, names: Sequence[str] | None) -> list[str] | None:
-    if names is not None and not isinstance(names, list | tuple):
+    if names is not None and (isinstance(names, str) or not isinstance(names, Sequence)):
         raise ValueError(f"data.{setting} must be a list such as [pt,eta], not {names!r}.")
     return None if names is None else [str(name) for name in names]
 
 
-def _others(table: Table, used: Sequence[str | None]) -> list[str]:
-    keys = {column_key(name) for name in used if name is not None}
-    return [name for name in table.frame if column_key(name) not in keys]
+def _matches(name: str, pattern: str) -> bool:
+    return column_key(name) == column_key(pattern) or fnmatchcase(column_key(name), column_key(pattern))
+
+
+def _parts(text: str, table: Events) -> list[str]:
+    return [text] if text in table.stored else names_in(text)
+
+
+def _identifiers(table: Events, frame: pd.DataFrame, copied: Sequence[str]) -> pd.DataFrame:
+    """The `copied` columns of `frame`, after those that say which file each row came from."""
+    own = frame[[name for name in copied if name in frame]]
+    provenance = table.provenance(frame.index)
+    return pd.concat([provenance.drop(columns=list(own), errors="ignore"), own], axis=1)

@@ -1,6 +1,8 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
+from sklearn.model_selection import train_test_split
 
 from qtorch.data import ClassificationData, DigitsData, Examples, TableData
 
@@ -23,6 +25,33 @@ def test_the_split_is_a_partition_in_input_order_whatever_the_seed():
     assert np.ptp(np.bincount(data.test.labels)) <= 2
     torch.manual_seed(5)
     assert rows(prepared().test) == parts[2] != rows(prepared(split_seed=1).test)
+
+
+@pytest.mark.parametrize(("count", "classes", "seed"), [(101, 2, 0), (1000, 2, 1), (333, 7, 2), (60, 3, 3)])
+def test_the_split_is_that_of_scikit_learn(count, classes, seed):
+    rng = np.random.default_rng(seed)
+    labels = rng.permutation(count) % classes if seed % 2 else rng.integers(classes, size=count)
+    data = prepared(TableData, label="y", path={"x": rng.normal(size=count), "y": labels}, split_seed=seed)
+    rest = np.arange(count)
+    for part, fraction in ((data.test, 0.2), (data.validation, 0.15)):
+        drawn = train_test_split(
+            rest, test_size=round(fraction * count), stratify=labels[rest], random_state=seed
+        )
+        rest = np.sort(drawn[0])
+        assert rows(part) == sorted(drawn[1])
+    assert rows(data.training) == rest.tolist()
+
+
+@pytest.mark.parametrize(("events", "width", "whole"), [(12, 4, False), (150, 1, False), (40, 6, True)])
+def test_oversampled_copies_stay_on_one_side(events, width, whole):
+    rng = np.random.default_rng(0)
+    noise = rng.normal(size=(600 + events, width))
+    event = np.r_[np.arange(600), 600 + np.arange(600) % events]
+    table = pd.DataFrame((30 * noise).round()[event] if whole else noise[event]).assign(y=event >= 600)
+    data = prepared(TableData, label="y", path=table)
+    parts = [set(event[rows(part)]) for part in (data.training, data.validation, data.test)]
+    assert sum(map(len, parts)) == len(set.union(*parts)) == 600 + events
+    assert len(data.training) + len(data.validation) + len(data.test) == len(table)
 
 
 def test_smaller_training_sets_are_nested_and_balanced_and_keep_the_test_set():

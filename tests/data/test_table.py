@@ -42,7 +42,9 @@ SPELLINGS = {
     "named labels": lambda t: t.assign(kind=t.kind.map({0: "b", 1: "bbar"})).to_csv(index=False),
     "truth values": lambda t: t.assign(kind=t.kind == 1).to_csv(index=False),
     "mixed Unicode forms": lambda t: t.assign(
-        kind=[["e\u0301 a", "\u00e9\u00a0a"][row % 2] if kind else "mu" for row, kind in enumerate(t.kind)]
+        kind=[
+            ["e\u0301 a", "\u00e9\u00a0a"][row % 2] if kind else "non-é a" for row, kind in enumerate(t.kind)
+        ]
     ).to_csv(index=False),
     "numpy.savetxt": lambda t: "# " + t.to_csv(index=False, sep=" "),
     "a title that names the label": lambda t: "jets by kind\n" + t.to_csv(index=False, sep=" "),
@@ -89,7 +91,6 @@ def test_one_of_several_trees_must_be_named(frame, tmp_path):
         ("", "empty"),
         ("pt,kind\n", "no rows"),
         ("1,2\n3,4\n", "no header line names the column 'kind'"),
-        ("pt,kind\n1,0\n,1\n", "'pt'.* missing .* line 3"),
         ("pt,kind\n1,0\n\n2,1\n2 GeV,1\n", "'2 GeV' in line 5"),
         ("pt,kind\n1,0\n1e40,1\n", "not a finite number"),
         ("pt,kind\n1,0\n2,\n", "'kind'.* missing"),
@@ -159,16 +160,16 @@ def test_parquet_columns_of_lists_are_left_out(frame, tmp_path, caplog):
         tmp_path / "t.parquet"
     )
     assert_same_examples(prepared(tmp_path / "t.parquet"), prepared(save(frame, tmp_path)))
-    assert "['tracks']" in caplog.text
+    assert "several values in a row ('tracks')" in caplog.text
 
 
 def test_one_column_of_a_one_hot_label_is_no_feature(frame, tmp_path, caplog):
     kind = frame.index % 3
     assert prepared(save(frame.assign(kind=kind, is_b=kind == 2), tmp_path)).features == ["eta", "pt"]
-    assert "'is_b' follows from the label" in caplog.text
+    assert "set by the label alone ('is_b')" in caplog.text
 
 
-@pytest.mark.parametrize(("names", "classes"), [("bB", None), ("bBc", ["b", "B", "c"])])
+@pytest.mark.parametrize(("names", "classes"), [("bB", ["b", "B"]), ("bBc", ["b", "B", "c"])])
 def test_labels_may_differ_in_case_on_purpose(frame, tmp_path, names, classes):
     path = save(frame.assign(kind=np.resize(list(names), len(frame))), tmp_path)
     assert sorted(prepared(path, classes=classes).classes) == sorted(names)
@@ -185,17 +186,7 @@ def test_chosen_features_are_checked(frame, tmp_path, caplog):
             prepared(path, features=features)
     assert prepared(path, features=["pt", "beam", "leak"]).features == ["pt", "beam", "leak"]
     assert "'beam' is constant" in caplog.text
-    assert "'leak' alone separates" in caplog.text
-
-
-def test_negative_weights_count_only_in_the_test_set(frame, tmp_path, caplog):
-    weights = np.where(frame.index % 10, 2.0, -1.0)
-    data = prepared(save(frame.assign(w=weights), tmp_path), weight="w")
-    assert "w" not in data.features
-    assert data.training.weights.min() == data.validation.weights.min() == 2
-    np.testing.assert_array_equal(data.test.weights, weights[data.test.identifiers.index])
-    assert data.test.weights.min() == -1
-    assert "negative" in caplog.text
+    assert "'leak' all but gives the label" in caplog.text
 
 
 @pytest.mark.parametrize("spelling", ["({:.2f})", "{:.2f}-", "1 00{:.2f}", "{:.2f}%"])
@@ -215,7 +206,7 @@ def test_one_unknown_name_leaves_the_other_labels_known(frame, tmp_path, spellin
 
 def test_a_column_that_rounding_makes_constant_is_left_out(frame, tmp_path, caplog):
     assert prepared(save(frame.assign(time=1e9 + frame.eta), tmp_path)).features == ["eta", "pt"]
-    assert "'time' is constant in single precision" in caplog.text
+    assert "constant in single precision ('time')" in caplog.text
 
 
 def test_a_copy_of_the_label_is_questioned_in_a_short_table(frame, tmp_path, caplog):
@@ -237,9 +228,49 @@ def test_a_long_row_below_a_title_is_found_by_its_line(tmp_path):
         prepared(tmp_path / "table.csv")
 
 
-def test_a_label_copy_with_a_wrong_row_does_not_pass_silently(frame, tmp_path, caplog):
-    frame.assign(tag=frame.kind.mask(frame.index == 0, 1 - frame.kind)).to_csv(
-        tmp_path / "a.csv", index=False
-    )
-    TableData(path=tmp_path / "a.csv", label="kind").setup()
-    assert "'tag' gives the class in nearly every row" in caplog.text
+def test_a_table_without_a_header_has_numbered_columns(frame, tmp_path):
+    numbers = frame[["kind", "eta", "pt"]]
+    for name, options in {"a.csv": {}, "b.csv": {"sep": ";", "decimal": ","}, "c.txt": {"sep": " "}}.items():
+        text = numbers.to_csv(index=False, header=False, **options)
+        (tmp_path / name).write_text("# Made by hand, in 2024\n" + text)
+        data = prepared(tmp_path / name, label=0, header=False)
+        assert data.features == ["1", "2"]
+        assert_same_examples(data, prepared(save(frame, tmp_path)))
+    with pytest.raises(ValueError, match="no column '7'"):
+        prepared(tmp_path / "a.csv", label=7, header=False)
+
+
+def test_whole_numbers_are_not_taken_for_a_header(tmp_path):
+    np.savetxt(tmp_path / "pixels.csv", np.arange(300).reshape(100, 3)[:, ::-1] % 7, "%d", ",")
+    with pytest.raises(ValueError, match=r"has no header.*data\.header=false"):
+        prepared(tmp_path / "pixels.csv", label=0)
+
+
+@pytest.mark.parametrize(
+    ("names", "positive", "classes"),
+    [
+        (["Higgs", "QCD"], "Higgs", ["QCD", "Higgs"]),
+        (["signal", "ttbar"], None, ["ttbar", "signal"]),
+        (["Higgs", "background"], None, ["background", "Higgs"]),
+        (["top", "not top"], None, ["not top", "top"]),
+        (["s", "b"], None, ["b", "s"]),
+        ([0, 1], 0, [1, 0]),
+    ],
+)
+def test_the_positive_class_comes_second(frame, names, positive, classes):
+    data = prepared(frame.assign(kind=np.array(names)[frame.kind]), positive=positive)
+    assert data.classes == classes
+    assert f"probability of {classes[1]}" in " ".join(data.describe())
+
+
+@pytest.mark.parametrize(
+    ("names", "positive", "cause"),
+    [
+        (["Higgs", "QCD"], None, "Say which with data.positive"),
+        (["Higgs", "QCD"], "top", "the classes are"),
+        (["b", "c", "light"], "b", "needs two classes"),
+    ],
+)
+def test_names_without_an_evident_order_need_the_positive_class(frame, names, positive, cause):
+    with pytest.raises(ValueError, match=cause):
+        prepared(frame.assign(kind=np.resize(names, len(frame))), positive=positive)

@@ -3,8 +3,8 @@ defaults:
   - shared/split@_here_
   - shared/download@_here_
   - shared/table_format@_here_
+  - shared/selection@_here_
   - _self_
 
 _target_: qtorch.data.JetData
 feature_set: complete  # Or muon.
-weight: null  # A column of event weights.

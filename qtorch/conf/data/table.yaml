@@ -1,11 +1,15 @@
-# Your own CSV file, Parquet file or ROOT tree.
+# Your own ROOT, Parquet, HDF5, NumPy or text files.
 defaults:
   - shared/split@_here_
   - shared/table_format@_here_
+  - shared/selection@_here_
   - _self_
 
 _target_: qtorch.data.TableData
-label: null  # The column of class labels. Required.
-features: null  # By default, every column of numbers but constants, identifiers and copies of the label.
-weight: null  # A column of event weights.
-identifiers: null  # Columns to copy to the predictions. By default, all that have no other use.
+label: null  # The column of class labels in `path`.
+signal: null  # In place of path and label: a file, a glob, FILE:TREE or a list of them.
+background: null
+samples: null  # Or by name: {ttH: {files: ttH*.root, class: signal, cross_section: 0.5}, …}
+luminosity: null  # In 1/fb, for cross-sections in pb.
+features: null  # Columns or expressions. By default, every column of numbers that is fit to learn from.
+identifiers: null  # Columns to copy to the predictions. By default, those that have no other use.

@@ -14,6 +14,7 @@ MAX_EXPANSION = 200
 
 _ANY_EXPANSION = 2**26  # Up to this many bytes, it does not matter how well a file compresses.
 _WORKING_COPIES = 8  # Reading, checking and splitting take up to this many times the content's size.
+_SELECTION_COPIES = 5  # Selected rows are numbers already.
 
 
 def largest_content(path: Path) -> int:
@@ -23,14 +24,30 @@ def largest_content(path: Path) -> int:
 
 def require_content(path: Path, size: int) -> None:
     """Raise a ValueError unless `size` bytes may be read from the file at `path` into memory."""
+    require_expansion(path, size)
+    if size > (limit := largest_content(path)):
+        rule = "" if limit == MAX_BYTES else f", 1/{_WORKING_COPIES} of the memory that this process can have"
+        raise ValueError(f"it holds more than the limit of {limit / 2**20:,.0f} MiB{rule}. Use a part of it.")
+
+
+def require_expansion(path: Path, size: int) -> None:
+    """Raise a ValueError if `size` bytes are implausibly many for the file at `path`."""
     if size > _largest_expansion(path):
         raise ValueError(
             f"it would expand beyond the limit of {MAX_EXPANSION} times its size. "
             "If it is not damaged, save it without compression."
         )
-    if size > (limit := largest_content(path)):
-        rule = "" if limit == MAX_BYTES else f", 1/{_WORKING_COPIES} of the memory that this process can have"
-        raise ValueError(f"it holds more than the limit of {limit / 2**20:,.0f} MiB{rule}. Use a part of it.")
+
+
+def require_selection(rows: int, size: int) -> None:
+    """Raise a ValueError unless so many selected `rows`, of `size` bytes together, can be worked on."""
+    limit = memory_limit() // _SELECTION_COPIES
+    if rows > MAX_ROWS or size > limit:
+        raise ValueError(
+            f"the selected rows exceed the limit of {MAX_ROWS:,} rows or {limit / 2**20:,.0f} MiB, "
+            f"1/{_SELECTION_COPIES} of the memory that this process can have. "
+            "Tighten data.cut, or list fewer data.features and data.identifiers."
+        )
 
 
 def require_archive(path: Path) -> None:

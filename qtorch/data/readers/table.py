@@ -1,115 +1,161 @@
-"""Reading a CSV file, a Parquet file or a ROOT tree as columns of checked values."""
+"""Columns in memory, found by name and converted with messages that say where a bad value stands."""
 
-import csv
 import logging
-from collections import Counter
-from collections.abc import Collection
-from pathlib import Path
+from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from qtorch.checks import suggestion
-from qtorch.data.labels import TRUTH_VALUES, tidy_labels
-from qtorch.data.readers.limits import require_content, require_table
-from qtorch.data.readers.text import column_key, read_csv
+from qtorch.data.labels import TRUTH_VALUES, tidy_labels, tidy_text
+
+if TYPE_CHECKING:
+    import awkward as ak
 
 log = logging.getLogger(__name__)
 
 # Such as 1 234,5 or (1.5) or 1.5- or 5%. Taking these for text would drop a feature.
 _FORMATTED_NUMBER = "[-+(]?[0-9 \u00a0\u202f.,']*[0-9] ?[-)%]?"
 _DATE = r"\d{1,4}\.\d\d?\.\d{2,4}"
-_MISSING = ("", "nan", "na", "n/a", "#n/a", "null", "none")
+_MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none")
 
 
-class Table:
-    """The columns of the file at `path`, found by name whatever their letter case.
+def column_key(name: object) -> str:
+    """Column names match whatever their letter case, padding and Unicode form."""
+    return tidy_text(name).casefold()
 
-    `expected` names some columns that it should have. `tree` picks one of several in a ROOT file.
-    `encoding` and `decimal_comma` apply to text files.
+
+class NamedColumns:
+    """Finds the `names` of columns as users type them. `aliases` are other spellings of some of them."""
+
+    def __init__(self, title: str, names: Iterable[str], aliases: Mapping[str, str] | None = None) -> None:
+        self.title = title
+        """What messages call the table, such as its path"""
+        self.names, self.aliases = list(names), dict(aliases or {})
+        self._exact = {**self.aliases, **{name: name for name in self.names}}
+
+    def find(self, name: object) -> str | None:
+        """The column of exactly this name, or else the only one that differs from it in letter case."""
+        if (found := self._exact.get(str(name))) is not None:
+            return found
+        matches = self._by_key.get(column_key(name), [])
+        return matches[0] if len(matches) == 1 else None
+
+    def require(self, name: object) -> str:
+        """`find`, or a ValueError that lists the columns."""
+        if (found := self.find(name)) is None:
+            listed = ", ".join(self.names)
+            listed = listed if len(listed) <= 400 else f"{listed[:400]}…"
+            near = suggestion(str(name), self.names)
+            raise ValueError(f"{self.title} has no column {name!r}.{near} It has: {listed}.")
+        return found
+
+    def __contains__(self, name: object) -> bool:
+        return self.find(name) is not None
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        by_key: dict[str, list[str]] = {}
+        for name in self.names:
+            by_key.setdefault(column_key(name), []).append(name)
+        return by_key
+
+
+class Table(NamedColumns):
+    """Rows of a file. `frame` has the columns with one value in each row, and `jagged` those with lists.
+
+    The frame's index numbers the rows for messages. For a text file it is named "line".
     """
 
     def __init__(
-        self,
-        path: Path,
-        expected: Collection[str],
-        tree: str | None = None,
-        encoding: str = "utf-8",
-        decimal_comma: bool = False,
+        self, title: str, frame: pd.DataFrame, jagged: Mapping[str, "ak.Array"] | None = None
     ) -> None:
-        self.path = path
-        self._numbers: dict[str, np.ndarray] = {}
-        try:
-            if path.is_dir():
-                raise ValueError("it is a folder. Name one file.")
-            match path.suffix.lower():
-                case ".parquet" | ".pq":
-                    frame = _read_parquet(path)
-                case ".root":
-                    frame = _read_tree(path, tree)
-                case ".xlsx" | ".xls" | ".ods" | ".zip" | ".h5" | ".hdf5" | ".npz" | ".npy" | ".pkl":
-                    raise ValueError("a table must be a CSV, Parquet or ROOT file.")
-                case _:
-                    frame = read_csv(path, expected, encoding, decimal_comma)
-        except (ValueError, OSError, csv.Error) as error:
-            raise ValueError(f"Cannot read {path}: {str(error).strip()}") from error
-        self.frame = frame.rename(columns=lambda name: str(name).strip())
-        self._names = {column_key(name): name for name in self.frame}
-        if repeated := [key for key, count in Counter(map(column_key, self.frame)).items() if count > 1]:
-            raise ValueError(f"{path} has more than one column named {repeated[0]!r}.")
-        if self.frame.empty:
-            raise ValueError(f"{path} has no rows.")
+        self.frame, self.jagged = frame, dict(jagged or {})
+        super().__init__(title, [*frame, *self.jagged])
 
-    def __contains__(self, name: object) -> bool:
-        return column_key(name) in self._names
+    def __len__(self) -> int:
+        return len(self.frame)
 
     def __getitem__(self, name: str) -> pd.Series:
-        if name not in self:
-            listed = ", ".join(self.frame)[:400]
+        if (found := self.require(name)) in self.jagged:
             raise ValueError(
-                f"{self.path} has no column {name!r}.{suggestion(name, list(self.frame))} It has: {listed}."
+                f"{name!r} has several values in each row of {self.title}. Choose one, as in {name}[0], "
+                f"or combine them, as in sum({name})."
             )
-        return self.frame[self._names[column_key(name)]]
+        return self.frame[found]
+
+    def take(self, rows: np.ndarray) -> "Table":
+        """The rows at these positions."""
+        return Table(
+            self.title, self.frame.iloc[rows], {key: each[rows] for key, each in self.jagged.items()}
+        )
+
+    def place(self, position: int) -> str:
+        """Where the row at `position` stands, in words."""
+        return f"{self.frame.index.name or 'row'} {self.frame.index[position]} of {self.title}"
 
     def is_numeric(self, name: str) -> bool:
         """Whether most of the filled cells of the column are truth values or numbers, readable or not."""
+        if pd.api.types.is_numeric_dtype(self[name]):
+            return True
         filled = self[name].head(1000)
         if _is_missing(filled).any():
             filled = self[name][~_is_missing(self[name])].head(1000)
         text = filled.astype(str)
-        meant = _as_numbers(filled).notna() | text.str.fullmatch(_FORMATTED_NUMBER) & ~text.str.fullmatch(
-            _DATE
-        )
-        return bool(len(filled) and meant.mean() > 0.5)
+        is_formatted = text.str.fullmatch(_FORMATTED_NUMBER) & ~text.str.fullmatch(_DATE)
+        return bool(len(filled) and (~np.isnan(_as_numbers(filled)) | is_formatted).mean() > 0.5)
+
+    def values(self, name: str) -> np.ndarray:
+        """The column (rows,) in its own type of number, with NaN for an empty cell."""
+        values = _as_numbers(column := self[name])
+        if not pd.api.types.is_numeric_dtype(column) and np.isnan(values).any():
+            self.refuse(name, np.isnan(values) & ~_is_missing(column).to_numpy(), "not a finite number")
+        return values
 
     def numbers(self, name: str) -> np.ndarray:
         """The column (rows,) in float64. Every value must be finite, also in float32."""
-        if name not in self._numbers:
-            values = _as_numbers(self[name])
-            self._refuse(name, ~(values.abs() <= np.finfo(np.float32).max), "missing or not a finite number")
-            self._numbers[name] = values.to_numpy()
-        return self._numbers[name]
+        values = _as_numbers(self[name]).astype(float)
+        self.refuse(name, ~(np.abs(values) <= np.finfo(np.float32).max), "missing or not a finite number")
+        return values
+
+    def integers(self, name: str) -> np.ndarray:
+        """The column (rows,) as exact integers. Event numbers may have more digits than a float keeps."""
+        values = _as_numbers(column := self[name])
+        if values.dtype.kind in "iu":
+            return values
+        values = self.numbers(name)
+        is_exact = (values == values.round()) & (abs(values) < 2**53)
+        text = column.astype(str)
+        is_long = ~is_exact & (abs(values) < 2**63) & text.str.fullmatch(r"-?[0-9]+").to_numpy()
+        # A spreadsheet rounds long numbers to such as 9.6377E+17.
+        self.refuse(name, ~is_exact & ~is_long, "that must be an exact whole number")
+        integers = np.where(is_exact, values, 0).astype(np.int64)
+        integers[is_long] = text[is_long].astype("int64[pyarrow]")
+        return integers
 
     def labels(self, name: str) -> np.ndarray:
         """The column (rows,) as class labels."""
         column = self[name]
-        self._refuse(name, _is_missing(column, ("", "nan", "#n/a")), "missing")
+        self.refuse(name, _is_missing(column, ("", "nan", "#n/a")).to_numpy(), "missing")
         # "None" and "NA" can be the names of classes, but not among numbers.
         if (doubtful := _is_missing(column, (*_MISSING, "?", "-", "<na>"))).any():
-            if _as_numbers(column[~doubtful]).notna().all():
-                self._refuse(name, doubtful, "missing")
+            if not np.isnan(_as_numbers(column[~doubtful])).any():
+                self.refuse(name, doubtful.to_numpy(), "missing")
             log.warning("The label %r counts as a class. Is it a missing value?", column[doubtful].iloc[0])
         try:
-            return tidy_labels(self[name])
+            return tidy_labels(column)
         except ValueError as error:
-            raise ValueError(f"Column {name!r} of {self.path} does not hold classes. {error}") from error
+            raise ValueError(f"Column {name!r} of {self.title} does not hold classes. {error}") from error
 
-    def _refuse(self, name: str, bad: pd.Series, fault: str) -> None:
-        if bad.any():
-            place = bad.idxmax()
+    def refuse(self, name: str, is_bad: np.ndarray, fault: str) -> None:
+        """Raise a ValueError that names the first row of the column for which `is_bad` (rows,) holds."""
+        if is_bad.any():
+            first = int(is_bad.argmax())
             raise ValueError(
-                f"Column {name!r} of {self.path} has {bad.sum():,} value(s) {fault}, first "
-                f"{str(self[name][place])[:40]!r} in {bad.index.name or 'row'} {place}. Fill or remove them."
+                f"Column {name!r} has {is_bad.sum():,} value(s) {fault}, first "
+                f"{str(self[name].iloc[first])[:40]!r} in {self.place(first)}. Correct or remove them."
             )
 
 
@@ -119,60 +165,15 @@ def _is_missing(column: pd.Series, spellings: Collection[str] = _MISSING) -> pd.
     return column.isna() | column.astype(str).str.strip().str.lower().isin(spellings)
 
 
-def _as_numbers(column: pd.Series) -> pd.Series:
-    """Floats, with NaN for what is not a number."""
+def _as_numbers(column: pd.Series) -> np.ndarray:
+    """Numbers, with NaN for what is not one."""
     if pd.api.types.is_numeric_dtype(column):
-        return column.astype(float)
+        is_plain = isinstance(column.dtype, np.dtype) or not column.hasnans
+        return column.to_numpy() if is_plain else column.to_numpy(float, na_value=np.nan)
     text = column.astype(str)
     try:
-        return text.astype("float64[pyarrow]").astype(float)  # Exact, and far quicker than what follows.
+        # Exact, and far quicker than what follows.
+        return text.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
     except ValueError:
         text = text.str.replace("−", "-").str.lower().replace(TRUTH_VALUES)
-        return text.where(pd.to_numeric(text, errors="coerce").notna()).astype(float)
-
-
-def _read_parquet(path: Path) -> pd.DataFrame:
-    import pyarrow as pa
-    import pyarrow.compute as pc
-    import pyarrow.parquet as pq
-
-    layout, fields = pq.read_metadata(path), pq.read_schema(path)
-    require_table(path, layout.num_rows, layout.num_columns)
-    require_content(
-        path, sum(layout.row_group(each).total_byte_size for each in range(layout.num_row_groups))
-    )
-    flat = [field.name for field in fields if not pa.types.is_nested(field.type)]
-    _warn_of_nested("columns", [name for name in fields.names if name not in flat])
-    # A text that repeats is stored once, so its full size is known only from the dictionary.
-    table = pq.ParquetFile(path, read_dictionary=flat).read(flat)
-    coded = [
-        part for column in table.columns if pa.types.is_dictionary(column.type) for part in column.chunks
-    ]
-    lengths = (pc.binary_length(part.dictionary).take(part.indices) for part in coded)
-    require_content(path, sum(pc.sum(each).as_py() or 0 for each in lengths))
-    plain = [(field.name, getattr(field.type, "value_type", field.type)) for field in table.schema]
-    # Without pandas' metadata, a saved index is an ordinary column.
-    return table.cast(pa.schema(plain)).to_pandas(ignore_metadata=True)
-
-
-def _read_tree(path: Path, name: str | None) -> pd.DataFrame:
-    """The branches that hold one number or text for each entry."""
-    import uproot
-
-    # An open stream, so that uproot takes no part of the name for a URL or an object.
-    with path.open("rb") as stream, uproot.open(stream) as file:
-        trees = file.keys(filter_classname=["TTree", "TNtuple*", "*RNTuple"], cycle=False)
-        if name not in trees and (name is not None or len(trees) != 1):
-            raise ValueError(f"it has the trees {trees}. Name one with data.tree=NAME.")
-        tree = file[name or trees[0]]
-        flat = [key for key, kind in tree.typenames().items() if not set(kind) & set("[<")]
-        branches = {key: tree[key] for key in flat if not tree[key].keys()}
-        require_table(path, tree.num_entries, len(branches))
-        require_content(path, sum(getattr(each, "uncompressed_bytes", 0) for each in branches.values()))
-        _warn_of_nested("branches", [key for key in tree.typenames() if key not in flat])
-        return pd.DataFrame({key: branch.array(library="np") for key, branch in branches.items()})
-
-
-def _warn_of_nested(kind: str, names: list[str]) -> None:
-    if names:
-        log.warning("These %s hold several values for each entry, and are left out: %s", kind, names)
+        return text.where(pd.to_numeric(text, errors="coerce").notna()).astype(float).to_numpy()

@@ -3,34 +3,37 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Collection
+from itertools import pairwise
 from pathlib import Path
 
 import pandas as pd
 
 from qtorch.checks import suggestion
-from qtorch.data.labels import tidy_text
 from qtorch.data.readers.content import read_text
 from qtorch.data.readers.limits import require_table
+from qtorch.data.readers.table import column_key
 
 _DELIMITERS = ("\t", ";", ",", "|", " ")
 _HEADER_LINES = 100
+_WITHOUT_HEADER = "set data.header=false, which names the columns 0, 1, and so on."
 _NUMBER = r"(?i)[-+−]?[\d.,]+(e[-+]?\d+)?|nan?"
 _GROUPED = r"[-+−]?[1-9]\d{0,2}(MARK\d{3})+"
 
 
-def column_key(name: object) -> str:
-    """Column names match whatever their letter case, padding and Unicode form."""
-    return tidy_text(name).casefold()
-
-
-def read_csv(path: Path, expected: Collection[str], encoding: str, decimal_comma: bool) -> pd.DataFrame:
+def read_csv(
+    path: Path, expected: Collection[str], encoding: str, decimal_comma: bool, header: bool
+) -> pd.DataFrame:
     """Every cell as text, with decimal points in numbers. The index is the line number.
 
     The header is the line that names most of the `expected` columns, which also reveals the delimiter.
+    Without a `header`, the columns are named 0, 1, …, and comments above the first row are skipped.
     """
     text = read_text(path, encoding)
-    start, delimiter, width = _find_header(text, expected)
+    if not text.strip():
+        raise ValueError("it is empty.")
+    start, delimiter, width = _find_header(text, expected) if header else _find_first_row(text)
     text = _without_comment_mark(text.split("\n", start)[-1]).rstrip()
     require_table(path, text.count("\n"), width)
     cells = pd.read_csv(
@@ -46,9 +49,14 @@ def read_csv(path: Path, expected: Collection[str], encoding: str, decimal_comma
     cells = cells.fillna("").apply(lambda column: column.str.strip())
     cells.index = pd.RangeIndex(start + 1, start + 1 + len(cells), name="line")
     filled = cells != ""
+    if not header:
+        cells = cells.loc[filled.any(axis=1), : filled.any(axis=0)[::-1].idxmax()]
+        return _with_decimal_points(cells, decimal_comma)
     cells = cells.loc[filled.any(axis=1), filled.any(axis=0)]
-    table = _with_decimal_points(cells.iloc[1:], decimal_comma)
-    return table.set_axis([name or f"unnamed_{place}" for place, name in cells.iloc[0].items()], axis=1)
+    names = [name or f"unnamed_{place}" for place, name in cells.iloc[0].items()]
+    if repeated := [key for key, count in Counter(map(column_key, names)).items() if count > 1]:
+        raise ValueError(f"it has more than one column named {repeated[0]!r}.")
+    return _with_decimal_points(cells.iloc[1:], decimal_comma).set_axis(names, axis=1)
 
 
 def _without_comment_mark(text: str) -> str:
@@ -59,7 +67,7 @@ def _without_comment_mark(text: str) -> str:
 def _find_header(text: str, expected: Collection[str]) -> tuple[int, str, int]:
     """The header's position among the lines, its delimiter, and its number of fields."""
     keys, candidates = {column_key(name) for name in expected}, []
-    lines = text[: 2**20].split("\n", _HEADER_LINES)[:_HEADER_LINES]
+    lines = _first_lines(text)
     for position, line in enumerate(lines):
         below = next((each for each in lines[position + 1 :] if each.strip()), "")
         for delimiter in _DELIMITERS:
@@ -67,20 +75,47 @@ def _find_header(text: str, expected: Collection[str]) -> tuple[int, str, int]:
             names = set(map(column_key, set(fields))) - {""}
             # Spaces come last, as they also part the words of a title.
             width = len(names) if delimiter != " " else min(len(names), 1.5)
-            fits = bool(names & keys) and len(_fields(below, delimiter)) == len(fields)
-            candidates.append((len(names & keys), width, fits, -position, delimiter))
-    matches, _, _, position, delimiter = max(candidates, key=lambda each: each[:4])
+            fits = len(_fields(below, delimiter)) == len(fields)
+            if keys:
+                candidates.append((len(names & keys), width, fits, -position, delimiter))
+            elif fits and len(names) > 1 and _are_names(fields):
+                # With no name to look for, it is the first line of names that is as wide as the next.
+                candidates.append((1, len(fields) if delimiter != " " else 1.5, fits, -position, delimiter))
+    matches, _, _, position, delimiter = max(candidates, key=lambda each: each[:4], default=(0, 0, 0, 0, ""))
     if not matches:
-        if not (first := text.lstrip()[:200].partition("\n")[0].strip()):
-            raise ValueError("it is empty.")
-        name = next(iter(expected))
-        near = suggestion(name, re.findall(r'[^\s,;|"]+', text[:10_000]))
-        raise ValueError(f"no header line names the column {name!r}.{near} It starts with {first!r}.")
-    header = [field.strip() for field in _fields(lines[-position], delimiter)]
-    # Columns may be named 0, 1, 2, but not all by numbers with decimals among them.
-    if all(re.fullmatch(_NUMBER, name) for name in header) and not "".join(header).isdigit():
-        raise ValueError("it has no header. Add a first line that names the columns.")
+        first = text.lstrip()[:200].partition("\n")[0].strip()
+        name = next(iter(expected), None)
+        near = suggestion(name, re.findall(r'[^\s,;|"]+', text[:10_000])) if name else ""
+        raise ValueError(
+            f"no header line names {f'the column {name!r}' if name else 'its columns'}.{near} "
+            f"It starts with {first!r}. If it has no header, {_WITHOUT_HEADER}"
+        )
+    header = _fields(lines[-position], delimiter)
+    if not _are_names(header):
+        raise ValueError(f"it has no header. Add one, or {_WITHOUT_HEADER}")
     return -position, delimiter, len(header)
+
+
+def _are_names(fields: list[str]) -> bool:
+    """Whether a line can be a header and not a row. Columns may be numbered, if in rising order."""
+    filled = [field.strip() for field in fields if field.strip()]
+    numbers = [field for field in filled if re.fullmatch(_NUMBER, field)]
+    if "".join(numbers).isdecimal():
+        return len(numbers) < len(filled) or all(int(one) < int(other) for one, other in pairwise(numbers))
+    return not numbers or 2 * len(numbers) <= len(filled)
+
+
+def _find_first_row(text: str) -> tuple[int, str, int]:
+    """The position of the first line that is no comment, its delimiter, and its number of fields."""
+    lines = _first_lines(text)
+    position = next((place for place, line in enumerate(lines) if line.strip()[:1] not in ("", "#")), 0)
+    # A comma comes after the other marks, as it may also be the decimal mark.
+    delimiter = next((each for each in "\t;|, " if len(_fields(lines[position], each)) > 1), ",")
+    return position, delimiter, len(_fields(lines[position], delimiter))
+
+
+def _first_lines(text: str) -> list[str]:
+    return text[: 2**20].split("\n", _HEADER_LINES)[:_HEADER_LINES]
 
 
 def _fields(line: str, delimiter: str) -> list[str]:

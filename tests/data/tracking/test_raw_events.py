@@ -146,8 +146,8 @@ def test_the_cache_follows_content_and_cuts_and_mends_itself(folder, monkeypatch
 
 
 def test_a_full_disk_costs_only_time(written, tmp_path, monkeypatch, caplog):
-    def fill(path, **_):
-        path.write_bytes(b"half")
+    def fill(stream, **_):
+        stream.write(b"half")
         raise OSError("No space left on device")
 
     monkeypatch.setattr(np, "savez", fill)

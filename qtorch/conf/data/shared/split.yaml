@@ -1,6 +1,8 @@
 path: null
 test_path: null  # If given, the whole test set.
 classes: null  # The labels to keep, such as [0,1]. Of two, score is the probability of the second.
+positive: null  # Of two classes, the one that score refers to. Needed if their names have no evident order.
+balance: null  # Whether each class has the same total weight in the loss. Null is true if events have weights.
 validation_fraction: 0.15
 test_fraction: 0.2
 train_size: null  # Train on exactly this many examples.

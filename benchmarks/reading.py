@@ -56,9 +56,7 @@ def main(events=10_000_000):
             for title, action in actions.items():
                 own = seconds(action, path)
                 wall, processor = own / alone
-                print(
-                    f"  {title}: {own[0]:.2f} s, {ratios[0]:.2f} times as long ({ratios[1]:.2f} in processor time)"
-                )
+                print(f"  {title}: {own[0]:.2f} s, {wall:.2f} times ({processor:.2f} in processor time)")
 
 
 if __name__ == "__main__":

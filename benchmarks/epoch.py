@@ -10,14 +10,12 @@ import statistics
 import tempfile
 import time
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import pennylane as qml
-from hydra import compose, initialize_config_module
 from lightning import Callback
 
-from qtorch.cli.train import train
+from qtorch import train
 from qtorch.nn import VQC
 
 _EPOCH_ENDS: list[float] = []
@@ -52,10 +50,8 @@ def epoch_seconds(overrides: list[str], epochs: int) -> float:
     """The median time of `epochs` epochs, after one that warms up."""
     _EPOCH_ENDS.clear()
     timing = [f"trainer.max_epochs={epochs + 1}", f"+trainer.callbacks=[{{_target_:{__name__}.Stopwatch}}]"]
-    with initialize_config_module("qtorch.conf", version_base="1.3"):
-        config = compose("train", [*overrides, *timing, "trainer.enable_progress_bar=false"])
     with tempfile.TemporaryDirectory() as folder:
-        train(config, Path(folder))
+        train(*overrides, *timing, "trainer.enable_progress_bar=false", folder=folder)
     return statistics.median(end - start for start, end in pairwise(_EPOCH_ENDS))
 
 

@@ -26,15 +26,12 @@ import numpy as np
 import pandas as pd
 import psutil
 import torch
-from hydra import compose, initialize_config_module
 
-import qtorch.cli.pipeline
-import qtorch.cli.tasks.classification
-import qtorch.cli.tasks.tracking  # noqa: F401
+import qtorch.runs.pipeline
+import qtorch.tasks.classification
+import qtorch.tasks.tracking
 from qtorch.cli import simulate
 from qtorch.cli.checkpoint import load_run
-from qtorch.cli.predict import predict
-from qtorch.cli.train import train
 from qtorch.data import TrackMLData
 from qtorch.data.event_files import find_events, read_event
 from qtorch.data.tracking.barrel_simulation import simulate_events
@@ -102,8 +99,11 @@ CASES = {
 
 
 def run_training(overrides: list[str], folder: Path) -> None:
-    with initialize_config_module("qtorch.conf", version_base="1.3"):
-        train(compose("train", ["trainer.enable_progress_bar=false", *overrides]), folder)
+    qtorch.train("trainer.enable_progress_bar=false", *overrides, folder=folder)
+
+
+def predict(run: Path, source: Path, output: Path) -> None:
+    qtorch.Run(run).predict(source, output)
 
 
 @torch.no_grad()

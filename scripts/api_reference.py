@@ -23,7 +23,6 @@ Shapes are in brackets, such as (batch, features). A class also has the members 
 _ALSO_PUBLIC = {
     "qtorch.backends": ["Device"],
     "qtorch.cli.checkpoint": ["load_run"],
-    "qtorch.cli.fit": ["quieten_lightning"],
     "qtorch.data.event_files": ["find_events", "read_event"],
     "qtorch.metrics.tagging": ["best_cut", "tag", "tagging_summary"],
     "qtorch.models.reconstruction": [
@@ -85,7 +84,7 @@ def _entry(node: Definition) -> Iterator[str]:
         yield from (_fenced(_signature(node)), _prose(node))
         return
     bases = ", ".join(map(ast.unparse, node.bases))
-    lines = [f"class {node.name}" + f"({bases})" * bool(bases)]
+    lines = [f"class {node.name}({bases})" if bases else f"class {node.name}"]
     functions = {each.name: each for each in node.body if isinstance(each, ast.FunctionDef)}
     if "__init__" in functions:
         lines.append(_signature(functions["__init__"], node.name))
@@ -123,7 +122,7 @@ def _fenced(code: str) -> str:
 
 
 def _item(code: str, text: str) -> str:
-    return f"- `{code}`" + f": {' '.join(text.split())}" * bool(text)
+    return f"- `{code}`: {' '.join(text.split())}" if text else f"- `{code}`"
 
 
 def _prose(node: Definition | ast.Module) -> str:

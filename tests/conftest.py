@@ -4,13 +4,23 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hydra import compose, initialize_config_module
-from hydra.core.hydra_config import HydraConfig
+
+
+@pytest.fixture(scope="session")
+def simulation_run(tmp_path_factory):
+    """The folder of a shortened default run: the quantum model on generated events."""
+    from tests.running import train
+
+    folder = tmp_path_factory.mktemp("run")
+    train("data.simulated_events=20", "trainer.max_steps=150", folder=folder)
+    return folder
 
 
 @pytest.fixture(autouse=True)
-def outside_hydra():
-    """A command that ran in this process leaves its settings in a singleton."""
-    HydraConfig.instance().cfg = None
+def receipts(tmp_path_factory, monkeypatch):
+    """Keeps the receipts of the tests' predictions out of the user's cache."""
+    folder = tmp_path_factory.getbasetemp() / "receipts"
+    monkeypatch.setattr("qtorch.runs.run_folder.receipts_folder", lambda: folder)
 
 
 @pytest.fixture(scope="session")

@@ -6,8 +6,8 @@ from hydra import compose, initialize_config_module
 from hydra.utils import get_class, instantiate
 from omegaconf import OmegaConf
 
-from qtorch.cli.format1 import CONFIG_VERSION, migrated
 from qtorch.nn import VQC, AmplitudeEmbedding
+from qtorch.runs.format1 import CONFIG_VERSION, migrated
 
 FEATURES, IMAGES = {"input_shape": [16], "classes": 2}, {"input_shape": [1, 8, 8], "classes": 3}
 GRAPHS = {"edge_features": 5, "pair_features": 3}

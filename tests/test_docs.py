@@ -17,8 +17,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from markdown_it import MarkdownIt
 from omegaconf import OmegaConf
 
-from qtorch.cli.main import _parsers
-from qtorch.cli.overrides import as_typed
+from qtorch.cli.main import parsers
+from qtorch.runs.overrides import as_typed
 from scripts import api_reference
 
 ROOT = Path(__file__).parents[1]
@@ -142,7 +142,7 @@ def test_training_commands_compose(page, own_configs):
 
 @pytest.mark.parametrize("name", ["predict", "compare", "simulate"])
 def test_other_commands_parse(name):
-    parser = _parsers()[1][name]
+    parser = parsers()[1][name]
     found = [words for page in PAGES for words in commands(page, f"qtorch {name}")]
     assert found
     for words in found:

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import time
 import tomllib
 import venv
 import zipfile
@@ -101,3 +102,28 @@ def test_the_example_adds_a_model_and_data_without_editing_the_package(scripts, 
     np.savez(folder / "points.npz", x=[[0.1, 0.0], [2.0, -2.0]])
     run(qtorch, "predict", "run", "points.npz", "--output", "scores.csv", "--trust", folder=folder)
     assert pd.read_csv(folder / "scores.csv").prediction.tolist() == [0, 1]
+
+
+def test_the_example_adds_a_whole_task(scripts, tmp_path):
+    folder = shutil.copytree(ROOT / "examples/own_parts", tmp_path / "own_parts")
+    qtorch, own = scripts / "qtorch", ["--config-dir", "my_conf", "model=calibration"]
+    run(qtorch, "train", *own, "hydra.run.dir=runs/whole", folder=folder)
+    metrics = json.loads((folder / "runs/whole/metrics.json").read_text())
+    assert metrics["test/resolution"] < 0.03 < 0.1 < metrics["baseline/deposit_resolution"]
+    assert 'alt="Response"' in (folder / "runs/whole/report.html").read_text("utf-8")
+
+    with subprocess.Popen(
+        [qtorch, "train", *own, "seed=1", "hydra.run.dir=runs/stopped"], cwd=folder
+    ) as process:
+        while not (folder / "runs/stopped/config.yaml").exists():
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.kill()
+    run(qtorch, "train", "resume=runs/stopped", "trust=true", folder=folder)
+    run(
+        qtorch, "predict", "runs/stopped", "showers.csv", "--output", "energies.csv", "--trust", folder=folder
+    )
+    np.testing.assert_allclose(pd.read_csv(folder / "energies.csv").prediction, 50, rtol=0.04)
+    printed = run(qtorch, "compare", folder / "runs", folder=tmp_path).stdout
+    assert re.search(r"Resolution.*\n.* 2 0\.02\d+ ± ", printed)
+    assert "WARNING" not in printed

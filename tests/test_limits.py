@@ -18,8 +18,8 @@ import uproot
 from qtorch import QuantumLayer, checks
 from qtorch.backends import NativeBackend
 from qtorch.cli.checkpoint import load_run
-from qtorch.cli.compare_runs import read_run
 from qtorch.data import MNISTData, PileupData, TableData
+from qtorch.runs.comparison import read_run
 
 RUNS = Path(__file__).parent / "runs/format1"
 SPARE = 2**31  # Arrow reserves address space a GiB at a time.

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from qtorch.checks import require_positive
-from qtorch.cli.run_folder import write_table, write_text
+from qtorch.runs.run_folder import write_text
 
 _MAX_COLLISIONS = 2000
 
@@ -27,6 +27,7 @@ def write_events(folder: Path, events: int, seed: int = 1, collisions: int | Non
     """Write the hits, truth and particles files of each event, and a note that they are generated."""
     from qtorch.data.event_files import GENERATED_MARK
     from qtorch.data.event_simulation import simulate_event
+    from qtorch.runs.tables import write_table
 
     require_positive(events=events)
     if seed < 0 or not (collisions is None or 1 <= collisions <= _MAX_COLLISIONS):

@@ -21,7 +21,7 @@ tuned: {lr: 0.01, steps: 1000}
 
 hydra:
   run:
-    dir: runs/${hydra:runtime.choices.model}/${now:%Y-%m-%d_%H-%M-%S_%f}
+    dir: runs/${hydra.runtime.choices.model}/${now:%Y-%m-%d_%H-%M-%S_%f}
   sweep:
     dir: runs/sweep/${now:%Y-%m-%d_%H-%M-%S_%f}
   # Hydra writes nothing itself, since it would do so before we know that the folder is free.

@@ -45,6 +45,7 @@ class AgassiData(PhaseData):
             holds 256.
     """
 
+    task = "qtorch.tasks.phases.AgassiTask"
     coupling_names = ("chi", "sigma", "lambda")
     phase_names = agassi.PHASES
 

@@ -37,6 +37,7 @@ class ANNNIData(PhaseData):
         test_path, test_size, batch_size, split_seed: As for `ClassificationData`.
     """
 
+    task = "qtorch.tasks.phases.ANNNITask"
     coupling_names = ("kappa", "h")
     phase_names = annni.PHASES
 

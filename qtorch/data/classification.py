@@ -175,6 +175,11 @@ class ClassificationData(LightningDataModule, ABC):
     def val_dataloader(self) -> Batches[Batch]:
         return Batches(len(self.validation), EVALUATION_ROWS, self._collator(self.validation))
 
+    def test_dataloader(self) -> Batches[Batch]:
+        return Batches(len(self.test), EVALUATION_ROWS, self._collator(self.test))
+
+    predict_dataloader = test_dataloader
+
     def state_dict(self) -> dict[str, Any]:
         """What reading new files needs to know of the training data."""
         return {"classes": self.classes, "input_shape": self.input_shape, "generated": self.generated}

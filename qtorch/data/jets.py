@@ -42,6 +42,7 @@ class JetData(TableData):
     """
 
     optional_columns = tuple(_SPECTATORS.values())
+    task = "qtorch.tasks.tagging.TaggingTask"
 
     @checked
     def __init__(

@@ -25,7 +25,7 @@ class PhaseData(ClassificationData):
     The points are split first, with their couplings standing in as inputs, so only those in use are computed.
     """
 
-    task = "phases"
+    task = "qtorch.tasks.phases.PhaseTask"
     coupling_names: ClassVar[tuple[str, ...]]
     phase_names: ClassVar[tuple[str, ...]]
 

@@ -1,15 +1,16 @@
 """Training any network that sorts examples into classes."""
 
+import copy
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence, Sized
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, one_hot
 
-from qtorch.checks import require_choice
+from qtorch.arguments import NonNegative, checked
 from qtorch.data import ClassificationData, Examples
 from qtorch.data.classification import EVALUATION_ROWS
 from qtorch.metrics import ClassScores
@@ -18,6 +19,8 @@ from qtorch.nn import QSVM, Preprocessing
 from qtorch.nn.kernel import Batch
 
 log = logging.getLogger(__name__)
+
+_FITTING_ROWS = 20_000
 
 
 class Validation(NamedTuple):
@@ -31,6 +34,8 @@ class Validation(NamedTuple):
 class Classifier(MinimisedModule):
     """Fits a network that maps inputs (batch, ...) to logits (batch, classes) to a `ClassificationData`.
 
+    It also takes any loaders of (inputs, class indices) or (inputs, class indices, weights).
+
     Args:
         network: The module, or a function that builds it from `settings`. Each `Preprocessing` in it is
             fitted to the training inputs before the first step.
@@ -42,27 +47,26 @@ class Classifier(MinimisedModule):
         optimizer: Builds the optimiser from the parameters. By default Adam, at the network's `default_lr`.
     """
 
-    task = "classification"
+    task = "qtorch.tasks.ClassificationTask"
 
+    @checked
     def __init__(
         self,
         network: nn.Module | Callable[..., nn.Module],
-        loss: str = "cross_entropy",
-        sparsity: float | None = None,
+        loss: Literal["cross_entropy", "square"] = "cross_entropy",
+        sparsity: NonNegative | None = None,
         keep_best: bool = True,
         optimizer: OptimizerFactory | None = None,
         **settings: Any,
     ) -> None:
-        require_choice(["cross_entropy", "square"], loss=loss)
         if isinstance(network, nn.Module) and settings:
             raise ValueError(f"The network is already built, so it cannot take {sorted(settings)}.")
         built = network if isinstance(network, nn.Module) else network(**settings)
         super().__init__(optimizer or partial(torch.optim.Adam, lr=getattr(built, "default_lr", DEFAULT_LR)))
         self.network = built
         sparsity = getattr(built, "default_sparsity", 0.0) if sparsity is None else sparsity
-        if not isinstance(sparsity, int | float) or not sparsity >= 0:
-            raise ValueError(f"sparsity must be a number of zero or more, not {sparsity!r}.")
-        self.loss_name, self.sparsity, self.keep_best = loss, sparsity, keep_best
+        self.loss_name: str = loss
+        self.sparsity, self.keep_best = sparsity, keep_best
         self._penalty = 0.0
         self.chosen: Validation | None = None
         """The validation of the weights that training ends with"""
@@ -90,12 +94,7 @@ class Classifier(MinimisedModule):
     def prepare(self, data: ClassificationData) -> None:
         """Fit the preprocessing to the training set, unless that has been done."""
         if not self.prepared:
-            # In `setup`, `self.device` already names the GPU that the module has yet to move to.
-            inputs = data.training_sample()[0].to(self.prepared.device).to(self.dtype)
-            for module in self.modules():
-                if isinstance(module, Preprocessing):
-                    module.fit(inputs)
-            self.prepared.fill_(True)
+            self._fit_preprocessing(data.training_sample()[0])
 
     def solve(self, data: ClassificationData) -> None:
         """Fit a `QSVM`, which takes no steps and so needs no trainer."""
@@ -120,8 +119,8 @@ class Classifier(MinimisedModule):
         if isinstance(self._data, ClassificationData):
             self._data.batch_size = None
 
-    def training_step(self, batch: Batch) -> Tensor:
-        inputs, labels, weights = batch
+    def training_step(self, batch: Sequence[Tensor]) -> Tensor:
+        inputs, labels, weights = self._weighted(batch)
         with torch.set_grad_enabled(self.uses_gradients):
             logits = self.network(inputs)
             loss = (self.loss(logits, labels) * weights).mean()
@@ -141,16 +140,30 @@ class Classifier(MinimisedModule):
                 "Change the loader, or use adam, sgd or spsa."
             )
         self._last_step = self.trainer.estimated_stepping_batches
+        if not isinstance(self._data, ClassificationData):
+            self._prepare_from_loader(self.trainer.train_dataloader)
 
-    def validation_step(self, batch: Batch | None) -> None:
+    def validation_step(self, batch: Sequence[Tensor] | None) -> None:
         if batch is not None:
-            self._validated.append((self.network(batch[0]).cpu(), batch[1].cpu(), batch[2].cpu()))
+            inputs, labels, weights = self._weighted(batch)
+            self._validated.append((self.network(inputs).cpu(), labels.cpu(), weights.cpu()))
 
     def on_validation_epoch_end(self) -> None:
-        batches, self._validated = gathered(self._validated), []
+        joined = self._joined_batches()
         if not self.trainer.sanity_checking:
-            joined = (torch.cat(parts).to(self.device) for parts in zip(*batches, strict=True))
             self.log_dict(self._judge(*joined) | self.joined_metrics())
+
+    def on_test_epoch_end(self) -> None:
+        logits, labels, weights = self._joined_batches()
+        scores = ClassScores(_probabilities(logits), labels.cpu(), weights.cpu().double())
+        metrics = self._means(logits, labels, weights)
+        if len(labels.unique()) == scores.classes:  # An AUC needs every class.
+            metrics |= scores.summary()
+        self.log_dict({f"test/{name}": value for name, value in metrics.items()})
+
+    def predict_step(self, batch: Tensor | Sequence[Tensor]) -> Tensor:
+        """Class probabilities (batch, classes) of a batch's inputs, with or without labels."""
+        return self(batch if isinstance(batch, Tensor) else batch[0])
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
@@ -172,15 +185,53 @@ class Classifier(MinimisedModule):
     def _data(self) -> object:
         return self.trainer.datamodule  # type: ignore[attr-defined]
 
+    def _prepare_from_loader(self, loader: Any) -> None:
+        if isinstance(examples := getattr(loader, "dataset", None), Sized):
+            self._penalty = self.sparsity / len(examples) ** 0.5
+        if not self.prepared and any(isinstance(module, Preprocessing) for module in self.modules()):
+            self._fit_preprocessing(_first_inputs(loader))
+
+    def _fit_preprocessing(self, inputs: Tensor) -> None:
+        # In `setup`, `self.device` already names the GPU that the module has yet to move to.
+        inputs = inputs.to(self.prepared.device).to(self.dtype)
+        for module in self.modules():
+            if isinstance(module, Preprocessing):
+                module.fit(inputs)
+        self.prepared.fill_(True)
+
+    def _weighted(self, batch: Sequence[Tensor]) -> Batch:
+        """Inputs, class indices and weights, from a loader that may give no weights."""
+        inputs, labels, *weights = batch
+        inputs, labels = inputs.to(self.dtype), labels.long().flatten()
+        return inputs, labels, weights[0].flatten() if weights else inputs.new_ones(len(labels))
+
+    def _joined_batches(self) -> list[Tensor]:
+        """The logits, labels and weights that all processes have seen since the last call."""
+        batches, self._validated = gathered(self._validated), []
+        return [torch.cat(parts).to(self.device) for parts in zip(*batches, strict=True)]
+
+    def _means(self, logits: Tensor, labels: Tensor, weights: Tensor) -> dict[str, float]:
+        values = {"loss": self.loss(logits, labels), "error": logits.argmax(1) != labels}
+        return {name: float((value * weights).sum() / weights.sum()) for name, value in values.items()}
+
     def _judge(self, logits: Tensor, labels: Tensor, weights: Tensor) -> dict[str, float]:
         """The validation metrics of the present weights, which become the chosen ones if they are better."""
-        values = {"val/loss": self.loss(logits, labels), "val/error": logits.argmax(1) != labels}
-        metrics = {name: float((each * weights).sum() / weights.sum()) for name, each in values.items()}
+        metrics = {f"val/{name}": mean for name, mean in self._means(logits, labels, weights).items()}
         if self.chosen is None or not self.keep_best or metrics["val/loss"] < self.chosen.metrics["val/loss"]:
             scores = ClassScores(_probabilities(logits), labels.cpu(), weights.cpu().double())
             state = {name: value.clone() for name, value in self.state_dict().items()}
             self.chosen = Validation(metrics, scores, state)
         return metrics
+
+
+def _first_inputs(loader: Iterable[Sequence[Tensor]]) -> Tensor:
+    """The inputs (rows, ...) of a loader's first batches."""
+    batches, rows = [], 0
+    for inputs, *_ in copy.copy(loader):  # A loader may count its passes as epochs.
+        batches.append(inputs)
+        if (rows := rows + len(inputs)) >= _FITTING_ROWS:
+            break
+    return torch.cat(batches)
 
 
 def _probabilities(logits: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ class EdgeClassifier(MinimisedModule):
     With `constant_rate`, the optimiser keeps its own settings in place of a one-cycle schedule.
     """
 
-    task = "tracking"
+    task = "qtorch.tasks.tracking.TrackingTask"
 
     def __init__(
         self,
@@ -65,6 +65,10 @@ class EdgeClassifier(MinimisedModule):
     def validation_step(self, batch: Batch | None) -> None:
         if batch is not None:
             self.record_validation(len(batch[1]), **self._means(*batch))
+
+    def predict_step(self, batch: Batch | Graph) -> Tensor:
+        """The probability (E,) that each edge of a graph is true, with or without its labels."""
+        return self(batch if isinstance(batch, Graph) else batch[0])
 
     def _logits(self, graph: Graph) -> Tensor:
         parts = (part.to(self.dtype) if part.is_floating_point() else part for part in graph)

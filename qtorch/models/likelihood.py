@@ -1,11 +1,11 @@
 """Training circuits whose outcomes are the classes."""
 
-from typing import Any
+from typing import Any, Literal
 
 from torch import Tensor
 from torch.nn.functional import nll_loss
 
-from qtorch.checks import require_choice
+from qtorch.arguments import checked
 from qtorch.models.classifier import Classifier
 from qtorch.nn import VQC, DirectReadout
 
@@ -19,11 +19,16 @@ class LikelihoodClassifier(Classifier):
     that is no class. This loss forbids that, and it trains the members of an ensemble independently.
     """
 
-    def __init__(self, network: Any, loss: str = "likelihood", **settings: Any) -> None:
-        require_choice(["likelihood", "cross_entropy", "square"], loss=loss)
+    @checked
+    def __init__(
+        self,
+        network: Any,
+        loss: Literal["likelihood", "cross_entropy", "square"] = "likelihood",
+        **settings: Any,
+    ) -> None:
         super().__init__(network, "cross_entropy" if loss == "likelihood" else loss, **settings)
         self.loss_name = loss
-        readouts = {type(each.readout) for each in self.modules() if isinstance(each, VQC)}
+        readouts = {type(module.readout) for module in self.modules() if isinstance(module, VQC)}
         if loss == "likelihood" and readouts != {DirectReadout}:
             raise ValueError("The likelihood loss needs readout=direct. Use model.loss=cross_entropy.")
 

@@ -1,8 +1,9 @@
 """Driving any `torch.optim` optimiser from Lightning, whether or not it uses gradients."""
 
+import inspect
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import torch
 from lightning import LightningModule
@@ -35,6 +36,13 @@ def needs_fixed_objective(optimizer: object) -> bool:
     """Whether an optimiser, or its class, must see the same loss function at every step."""
     kind = optimizer if isinstance(optimizer, type) else type(optimizer)
     return getattr(optimizer, "needs_fixed_objective", issubclass(kind, torch.optim.LBFGS))
+
+
+def optimizer_needs_fixed_objective(model: nn.Module) -> bool:
+    """Whether `model` will build an optimiser that must see the same loss function at every step."""
+    if not isinstance(model, MinimisedModule) or not any(weight.numel() for weight in model.parameters()):
+        return False
+    return needs_fixed_objective(model.trial_optimizer())
 
 
 def require_distributable(optimizer: object) -> None:
@@ -79,13 +87,18 @@ class MinimisedModule(LightningModule):
     goes through `on_save_checkpoint` and `on_load_checkpoint` as tensors and plain values.
     """
 
-    def __init__(self, optimizer: OptimizerFactory = torch.optim.Adam) -> None:
+    def __init__(self, optimizer: OptimizerFactory = ADAM) -> None:
         super().__init__()
         self.make_optimizer = optimizer
         self.uses_gradients, self.fixed_objective = True, False
         # Counts and means since the last validation. Lightning's logging takes longer than a small step.
         self._trained: list[tuple[float | Tensor, dict[str, Tensor]]] = []
         self._validated_means: list[tuple[float | Tensor, dict[str, Tensor]]] = []
+
+    def trial_optimizer(self) -> Optimizer:
+        """An optimiser like the one that training will use. Building it draws no random number."""
+        with torch.random.fork_rng(devices=[]):
+            return self.make_optimizer(self.parameters())
 
     def record_training(self, count: float, loss: Tensor, **means: Tensor) -> Tensor:
         """The loss for `training_step` to return, from means () over this process's `count` rows or edges.
@@ -116,6 +129,27 @@ class MinimisedModule(LightningModule):
 
     def on_validation_epoch_end(self) -> None:
         self.log_dict(self.joined_metrics())
+
+    def test_step(self, batch: Any, index: int = 0) -> None:
+        """By default a validation step, whose recorded means are logged as `test/NAME`."""
+        takes_index = len(inspect.signature(self.validation_step).parameters) > 1
+        self.validation_step(*((batch, index) if takes_index else (batch,)))
+
+    def on_test_epoch_end(self) -> None:
+        tested, self._validated_means = gathered(self._validated_means), []
+        self.log_dict(_weighted_means("test", tested))
+
+    @classmethod
+    def load_from_checkpoint(cls, checkpoint_path: Any, *args: Any, **kwargs: Any) -> Self:
+        """Lightning's way to load a checkpoint, which needs the constructor's arguments again."""
+        try:
+            return super().load_from_checkpoint(checkpoint_path, *args, **kwargs)
+        except (KeyError, TypeError) as error:
+            raise ValueError(
+                f"Lightning cannot build {cls.__name__} from {checkpoint_path} ({error}). For a run's "
+                "checkpoint, use qtorch.Run(path).model or qtorch.cli.checkpoint.load_run. For Lightning's "
+                "own, add the constructor's arguments, as in load_from_checkpoint(path, network=network)."
+            ) from error
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["trained"] = self._trained

@@ -110,7 +110,7 @@ class VQE(MinimisedModule):
         backend: What runs the circuits.
     """
 
-    task = "vqe"
+    task = "qtorch.tasks.vqe.VQETask"
 
     def __init__(
         self,
@@ -153,11 +153,14 @@ class VQE(MinimisedModule):
         energy = self()
         self.log_dict({"val/loss": self._loss(energy), "val/energy": energy}, batch_size=1)
 
+    def test_step(self, *_: Any) -> None:
+        self.log("test/energy", self(), batch_size=1)
+
     def train_dataloader(self) -> DataLoader:
         """One empty batch, so that an epoch is a step."""
         return DataLoader(TensorDataset(torch.zeros(1)))
 
-    val_dataloader = train_dataloader
+    val_dataloader = test_dataloader = train_dataloader
 
     def _loss(self, energy: Tensor) -> Tensor:
         """The states share no angle, so the sum is least where each energy is."""

@@ -34,6 +34,7 @@ class Deuteron(System):
             qubits. "auto" is one-hot for up to ten states.
     """
 
+    task = "qtorch.tasks.deuteron.DeuteronTask"
     unit = "MeV"
 
     @checked

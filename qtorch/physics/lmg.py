@@ -35,6 +35,8 @@ class LMG(System):
             "rpa" is J₊, and "second_rpa" adds J₊².
     """
 
+    task = "qtorch.tasks.lmg.LMGTask"
+
     @checked
     def __init__(
         self,

@@ -3,7 +3,7 @@
 import difflib
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,31 +12,24 @@ import pandas as pd
 from qtorch.report.compare_groups import (
     Estimate,
     Group,
-    Run,
+    RunSummary,
     differing_keys,
     estimate,
     group_runs,
     partition,
-    series,
     swept_settings,
 )
-from qtorch.report.compare_plots import energy_error_figure, roc_figure, sweep_figure
+from qtorch.report.compare_plots import sweep_figure
 from qtorch.report.page import Section, render
 
-_HEADLINE = {
-    "test/auc": "AUC",
-    "test/accuracy": "Accuracy",
-    "test/accuracy_off_axes": "Off the axes",
-    "test/tagging_power": "Tagging power",
-    "test/track_efficiency": "Track efficiency",
-    "test/track_fake_rate": "Fake rate",
-    "energy": "Energy",
-    "energy_exact": "Exact",
-    "energy_error": "|Error|",
-}
-_DIGITS = {"energy": 9, "energy_exact": 9, "energy_error": 2}
 _TRAINING_ONLY = re.compile(r"data\.(train_size|validation_\w+|batch_size)")
-_MAX_CURVES = 8
+
+
+class Additions(NamedTuple):
+    """What a task adds to a comparison. `figures` are keyed by file stem."""
+
+    figures: dict[str, Section]
+    notes: list[str]
 
 
 class Comparison(NamedTuple):
@@ -49,26 +42,35 @@ class Comparison(NamedTuple):
     figures: dict[str, Section]
 
 
-def compare(runs: Sequence[Run], metrics: Sequence[str] = (), against: Sequence[str] = ()) -> Comparison:
+def compare(
+    runs: Sequence[RunSummary],
+    metrics: Sequence[str] = (),
+    against: Sequence[str] = (),
+    additions: Iterable[Callable[[Sequence[Group], Sequence[str]], Additions]] = (),
+) -> Comparison:
     """Compare `runs` on `metrics`, and plot the first of them `against` each of these settings.
 
     By default the metrics are the headline ones that the runs have, and the settings those that were swept.
+    Each of `additions` is called with the groups and those settings.
     """
     groups, repeats = group_runs(runs)
     available = list(dict.fromkeys(name for run in runs for name in run.metrics))
     metrics = [_known(name, available, "metric", f"test/{name}") for name in metrics]
-    metrics = metrics or [name for name in _HEADLINE if name in available] or available
+    labels = {name: label for run in runs for name, label in run.headline.items()}
+    metrics = metrics or [name for name in labels if name in available] or available
+    titles = {name: labels.get(name, name) for name in metrics}
     settings = {key for group in groups for key in group.settings}
     against = [_known(key, settings, "setting", f"{key}._target_") for key in against] or swept_settings(
         groups
     )
-    figures = _roc_section(groups, against) | _energy_section(groups)
+    added = [addition(groups, against) for addition in additions]
+    figures = {stem: section for part in added for stem, section in part.figures.items()}
     figures |= {
-        "against_" + re.sub(r"[^\w.]", "_", key): _sweep_section(groups, key, metrics[0]) for key in against
+        "against_" + re.sub(r"[^\w.]", "_", key): _sweep_section(groups, key, metrics[0], titles[metrics[0]])
+        for key in against
     }
-    return Comparison(
-        groups, _table(groups, metrics), _numbers(groups, available), _notes(groups, repeats), figures
-    )
+    notes = [*_notes(groups, repeats), *(note for part in added for note in part.notes)]
+    return Comparison(groups, _table(groups, titles), _numbers(groups, available), notes, figures)
 
 
 def with_error(value: Estimate, digits: int = 5) -> str:
@@ -80,10 +82,10 @@ def with_error(value: Estimate, digits: int = 5) -> str:
     if math.isnan(mean):
         return "n/a"
     if not error > 1e-12 * abs(mean):  # One seed, or seeds that agree but for rounding.
-        return f"{mean:.{digits}g}" + " ± 0" * (error >= 0)
+        return f"{mean:.{digits}g} ± 0" if error >= 0 else f"{mean:.{digits}g}"
     if (size := max(abs(mean), error)) < 1e-4:
         power = math.floor(math.log10(size))
-        return f"({with_error(Estimate(*(each / 10**power for each in value)))})e{power:03d}"
+        return f"({with_error(Estimate(*(number / 10**power for number in value)))})e{power:03d}"
     decimals = max(0, 1 - math.floor(math.log10(float(f"{error:.1e}"))))
     return f"{mean:.{decimals}f} ± {error:.{decimals}f}"
 
@@ -109,26 +111,26 @@ def _known(name: str, choices: Collection[str], kind: str, long_form: str) -> st
     raise ValueError(f"No run has the {kind} {name!r}. The nearest are {', '.join(nearest)}.")
 
 
-def _title(metric: str) -> str:
-    return _HEADLINE.get(metric, metric)
-
-
 def _costs(group: Group) -> tuple[Estimate, Estimate]:
     return estimate([run.parameters for run in group.runs]), estimate(
         [run.train_seconds for run in group.runs]
     )
 
 
-def _table(groups: Sequence[Group], metrics: Sequence[str]) -> pd.DataFrame:
-    rows, subject = [], "System" if all(map(_is_solved, groups)) else "Data"
+def _table(groups: Sequence[Group], titles: Mapping[str, str]) -> pd.DataFrame:
+    rows, subject = [], "System" if all(map(_has_system, groups)) else "Data"
+    digits = {name: count for group in groups for name, count in group.runs[0].digits.items()}
     for group in groups:
         first, (parameters, seconds) = group.runs[0], _costs(group)
         rows.append(
             {
                 "Model": group.label(),
-                subject: first.data + " (generated)" * first.generated,
+                subject: f"{first.data} (generated)" if first.generated else first.data,
                 "Seeds": str(len(group.runs)),
-                **{_title(name): with_error(group.metric(name), _DIGITS.get(name, 5)) for name in metrics},
+                **{
+                    title: with_error(group.metric(name), digits.get(name, 5))
+                    for name, title in titles.items()
+                },
                 "Parameters": with_error(parameters) if parameters.error > 0 else f"{first.parameters:,}",
                 "Training (s)": with_error(seconds) if seconds.error > 0 else f"{first.train_seconds:.1f}",
             }
@@ -151,11 +153,10 @@ def _numbers(groups: Sequence[Group], metrics: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _notes(groups: Sequence[Group], repeats: Sequence[Run]) -> list[str]:
+def _notes(groups: Sequence[Group], repeats: Sequence[RunSummary]) -> list[str]:
     notes = ["Mean ± standard error over seeds."]
-    notes[0] += " The error leaves out that of the finite test set." * (not all(map(_is_solved, groups)))
-    if len({f"{group.metric('energy_exact').mean:.6g}" for group in groups if _is_solved(group)}) > 1:
-        notes.append("The rows solve different systems. Each energy is in its own system's unit.")
+    if not all(map(_has_system, groups)):
+        notes[0] += " The error leaves out that of the finite test set."
     if any(len(group.runs) == 1 for group in groups):
         notes.append("A row of one seed has no error. For several, train with: -m seed=0,1,2,3,4")
     if generated := dict.fromkeys(run.data for group in groups for run in group.runs if run.generated):
@@ -177,41 +178,18 @@ def _test_set_notes(groups: Sequence[Group]) -> list[str]:
     keys = [
         key for key in differing_keys(groups) if key.startswith("data.") and not _TRAINING_ONLY.fullmatch(key)
     ]
-    return [f"The test labels agree, but the inputs may not: the runs differ in {', '.join(keys)}."] * bool(
-        keys
-    )
+    if not keys:
+        return []
+    return [f"The test labels agree, but the inputs may not: the runs differ in {', '.join(keys)}."]
 
 
-def _roc_section(groups: Sequence[Group], swept: Sequence[str]) -> dict[str, Section]:
-    drawn = [group for group in groups if all(run.false_positive_rates is not None for run in group.runs)]
-    if not drawn:
-        return {}
-    caption = (
-        "False positive rate at fixed efficiency, and its inverse. Bands are standard errors over seeds."
-    )
-    for key in swept:
-        if len(drawn) > _MAX_CURVES:  # Thinned by setting, as a choice by test score would flatter.
-            drawn = [members[-1] for members in series(drawn, key).values()]
-            caption += f" Only the last value of {key} is drawn."
-    return {"roc": Section("ROC curves", caption, roc_figure(drawn))}
+def _has_system(group: Group) -> bool:
+    return any(key.startswith("system.") for key in group.settings)
 
 
-def _is_solved(group: Group) -> bool:
-    return bool(np.isfinite(group.metric("energy_error").mean))
-
-
-def _energy_section(groups: Sequence[Group]) -> dict[str, Section]:
-    if not (solved := list(filter(_is_solved, groups))):
-        return {}
-    caption = "The distance from the exact ground-state energy. Each point is one seed."
-    return {"energy_error": Section("Errors in the energy", caption, energy_error_figure(solved))}
-
-
-def _sweep_section(groups: Sequence[Group], key: str, metric: str) -> Section:
+def _sweep_section(groups: Sequence[Group], key: str, metric: str, title: str) -> Section:
     scored = [group for group in groups if np.isfinite(group.metric(metric).mean)]
     if not scored:
         raise ValueError(f"No row has {metric} for all its seeds. Choose another with --metric.")
     caption = "Bars are standard errors over seeds. A horizontal line is a model with no value on this axis."
-    return Section(
-        f"{_title(metric)} against {key}", caption, sweep_figure(scored, key, metric, _title(metric))
-    )
+    return Section(f"{title} against {key}", caption, sweep_figure(scored, key, metric, title))

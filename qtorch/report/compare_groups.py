@@ -3,8 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -20,7 +20,7 @@ _TARGET = "._target_"
 
 
 @dataclass(frozen=True)
-class Run:
+class RunSummary:
     """What a comparison needs of one run folder."""
 
     folder: str
@@ -35,8 +35,11 @@ class Run:
     metrics: Mapping[str, float]
     test_set: str | None = None
     """A digest of the test examples' labels, weights and identifiers"""
-    false_positive_rates: np.ndarray | None = None
-    """The ROC curve of a two-class run, at `compare_plots.EFFICIENCIES`"""
+    results: Any = None
+    """What its task keeps of the predictions, such as a ROC curve"""
+    headline: Mapping[str, str] = field(default_factory=dict)
+    """The metrics that its task shows, with their labels"""
+    digits: Mapping[str, int] = field(default_factory=dict)
 
 
 class Estimate(NamedTuple):
@@ -50,7 +53,7 @@ class Estimate(NamedTuple):
 class Group:
     """Runs with the same `settings` and different seeds. `shown` are the keys that set it apart."""
 
-    runs: tuple[Run, ...]
+    runs: tuple[RunSummary, ...]
     settings: Mapping[str, object]
     name: str = ""
     shown: tuple[str, ...] = ()
@@ -85,7 +88,7 @@ def estimate(values: Sequence[float] | Sequence[np.ndarray]) -> Estimate:
     return Estimate(array.mean(axis=0), spread / np.sqrt(len(array)))
 
 
-def group_runs(runs: Sequence[Run]) -> tuple[list[Group], list[Run]]:
+def group_runs(runs: Sequence[RunSummary]) -> tuple[list[Group], list[RunSummary]]:
     """The groups in order of model and settings, and the runs left out as repeats of another's seed."""
     groups, repeats = [], []
     for members in partition(
@@ -103,7 +106,7 @@ def swept_settings(groups: Sequence[Group]) -> list[str]:
         key
         for key in _shown_keys(groups)
         if any(
-            sum(is_number(each.settings.get(key)) for each in line) > 1
+            sum(is_number(group.settings.get(key)) for group in line) > 1
             for line in series(groups, key).values()
         )
     ]
@@ -134,16 +137,16 @@ def differing_keys(groups: Sequence[Group]) -> list[str]:
     return [key for key in keys if _count(groups, [key]) > 1]
 
 
-def _origin(run: Run) -> tuple[str, str, bool]:
+def _origin(run: RunSummary) -> tuple[str, str, bool]:
     return run.model, run.data, run.generated
 
 
-def _effective(run: Run) -> dict[str, object]:
+def _effective(run: RunSummary) -> dict[str, object]:
     ignored = (_SEED, _WITHOUT_EFFECT)
     return {key: value for key, value in run.settings.items() if not any(p.fullmatch(key) for p in ignored)}
 
 
-def _seeds(run: Run) -> str:
+def _seeds(run: RunSummary) -> str:
     return repr([value for key, value in sorted(run.settings.items()) if _SEED.fullmatch(key)])
 
 
@@ -170,7 +173,8 @@ def _named(groups: Sequence[Group]) -> list[Group]:
         # Models differ in many defaults, which their names cover. Other data must always show.
         data_keys = [key for key in differing_keys(same_data) if _SUBJECT.fullmatch(key)]
         data_keys = _distinguishing(same_data, data_keys, [])
-        source = f" on {'generated ' * generated}{data}" if len(by_data) > 1 else ""
+        origin = f"generated {data}" if generated else data
+        source = f" on {origin}" if len(by_data) > 1 else ""
         for model, family in partition(same_data, lambda group: group.runs[0].model).items():
             keys = _distinguishing(family, differing_keys(family), data_keys)
             named += [

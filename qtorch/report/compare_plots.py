@@ -38,9 +38,7 @@ def roc_figure(groups: Sequence[Group]) -> Figure:
     linear.plot([0, 1], [0, 1], color="0.75", linewidth=0.8)
     entries = {}
     for group, style in zip(groups, _styles(), strict=False):
-        mean, error = estimate(
-            [run.false_positive_rates for run in group.runs if run.false_positive_rates is not None]
-        )
+        mean, error = estimate([run.results for run in group.runs if run.results is not None])
         band = {"color": style["color"], "alpha": 0.2, "linewidth": 0}
         (entries[group.label()],) = linear.plot(mean, EFFICIENCIES, **style | {"marker": ""})
         linear.fill_betweenx(EFFICIENCIES, mean - error, mean + error, **band)
@@ -75,9 +73,9 @@ def sweep_figure(groups: Sequence[Group], key: str, metric: str, metric_label: s
             joined = style if numbers else style | {"linestyle": ""}
             x, means, errors = np.transpose(sorted(points))
             entries[label] = axes.errorbar(x + shift, means, errors, capsize=2, markersize=4, **joined)
-    if metric == "energy":
+    if any(f"{metric}_exact" in run.metrics for group in groups for run in group.runs):
         exact = [
-            (places[g.text(key)], g.metric("energy_exact").mean) for g in groups if g.text(key) in places
+            (places[g.text(key)], g.metric(f"{metric}_exact").mean) for g in groups if g.text(key) in places
         ]
         (entries["Exact"],) = axes.plot(*np.reshape(exact, (-1, 2)).T, "k_", markersize=14)
     if numbers:

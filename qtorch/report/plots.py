@@ -11,6 +11,8 @@ from qtorch.metrics import BinaryScores, ClassScores
 
 _MAX_ANNOTATED_CLASSES = 20
 _PANELS_PER_ROW = 5
+_MAX_PANELS = 3
+_CURVE_LABELS = {"loss": "Loss", "error": "Error rate"}
 
 
 def plain(text: object) -> str:
@@ -19,20 +21,26 @@ def plain(text: object) -> str:
 
 
 def learning_curves(epochs: Sequence[Mapping[str, float]]) -> Figure:
-    """Loss and error rate against the step, from the values that `History` keeps."""
-    figure = Figure(figsize=(9, 3.4), layout="constrained")
-    for axes, (name, label) in zip(
-        figure.subplots(1, 2), [("loss", "Loss"), ("error", "Error rate")], strict=True
-    ):
-        for stage, legend in (("train", "Training"), ("val", "Validation")):
-            values = [epoch.get(f"{stage}/{name}", np.nan) for epoch in epochs]
-            axes.plot([epoch["step"] for epoch in epochs], values, marker=".", label=legend)
+    """A panel for each of the first few quantities that were logged, against the step."""
+    logged = (key.removeprefix("train/").removeprefix("val/") for epoch in epochs for key in epoch)
+    names = [name for name in dict.fromkeys(["loss", *logged]) if name != "step"][:_MAX_PANELS]
+    figure = Figure(figsize=(4.5 * len(names), 3.4), layout="constrained")
+    for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
+        for key, legend in (
+            (f"train/{name}", "Training"),
+            (f"val/{name}", "Validation"),
+            (name, plain(name)),
+        ):
+            if any(key in epoch for epoch in epochs):
+                values = [epoch.get(key, np.nan) for epoch in epochs]
+                axes.plot([epoch["step"] for epoch in epochs], values, marker=".", label=legend)
         seen = [value for epoch in epochs if (value := epoch.get(f"train/{name}", 0)) > 0]
         if seen and max(seen) > 5 * min(seen):
             axes.set_yscale("log", nonpositive="mask")
-        axes.set(xlabel="Step", ylabel=label)
+        axes.set(xlabel="Step", ylabel=_CURVE_LABELS.get(name, plain(name)))
         axes.grid(alpha=0.3)
-        axes.legend()
+        if axes.lines:
+            axes.legend()
     return figure
 
 
@@ -61,7 +69,8 @@ def confusion_matrix(counts: np.ndarray, classes: Sequence[str]) -> Figure:
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     for (row, column), share in np.ndenumerate(shares) if len(classes) <= _MAX_ANNOTATED_CLASSES else ():
         text = format(counts[row, column], "," if counts.dtype.kind == "i" else ".3g")
-        text += f"\n{100 * share:.{3 if counts.sum() > 1e4 else 1}f}%" * (len(classes) <= 4)
+        if len(classes) <= 4:
+            text += f"\n{100 * share:.{3 if counts.sum() > 1e4 else 1}f}%"
         axes.text(column, row, text, ha="center", va="center", color="white" if share > 0.5 else "black")
     names = [plain(name) for name in classes]
     axes.set_xticks(range(len(names)), names, rotation=90 if sum(map(len, names)) > 40 else 0)

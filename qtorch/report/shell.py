@@ -21,7 +21,7 @@ def shell_sections(
 ) -> list[Section]:
     """`levels` has the columns of levels.csv, and `occupations` the found and exact ones by orbit."""
     circuits = {
-        f"Level {level:.0f}" + f", restart {restart:.0f}" * bool(restart): rows
+        f"Level {level:.0f}, restart {restart:.0f}" if restart else f"Level {level:.0f}": rows
         for (level, restart), rows in pd.DataFrame(steps).groupby(["level", "restart"])
     }
     errors = {name: (rows["layers"], rows["energy_relative_error"]) for name, rows in circuits.items()}

@@ -74,7 +74,8 @@ def pauli_term_section(scan: pd.DataFrame) -> Section:
         *figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False
     )
     states = scan.states.iloc[0]
-    caption = "Each term of the Hamiltonian against θ" + ", with η at its optimum" * int(states > 2) + "."
+    other_angle = ", with η at its optimum" if states > 2 else ""
+    caption = f"Each term of the Hamiltonian against θ{other_angle}."
     if scan.error.any():
         caption += " The bars are the binomial errors of the shots; error mitigation adds to the scatter."
     return Section(f"Pauli terms, {states} states", caption, figure)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from qtorch.cli.main import main
-from qtorch.cli.overrides import as_typed
+from qtorch.runs.overrides import as_typed
 
 TRAIN_SCRIPT = Path(__file__).parents[2] / "train.py"
 QUICK = ["data.simulated_events=3", "trainer.max_steps=3"]
@@ -43,7 +43,7 @@ def qtorch(monkeypatch, tmp_path):
         ("--multrun", "Did you mean --multirun?"),
         ("--seed", "seed=VALUE"),
         ("seed=0,1", "Add -m"),
-        ("data.simulation_seed=-1", "simulation_seed must lie between"),
+        ("data.simulation_seed=-1", "simulation_seed must be at least 0"),
         ("trainer.enable_progress_bar=no", "must be true or false"),
         ("trainer.max_epochs=0", "must not be 0"),
         ("model.network.block.wires=1000000000", "the limit is 10,000"),
@@ -100,7 +100,7 @@ def test_help_lists_the_choices_and_loads_no_heavy_library(tmp_path):
     script = (
         "import sys; from qtorch.cli.main import main; main(); "
         "assert not {'torch', 'numpy', 'pandas', 'matplotlib'} & set(sys.modules); "
-        "import qtorch.cli.train; assert 'torch' not in sys.modules"  # A run is claimed before that import.
+        "import qtorch.runs.training; assert 'torch' not in sys.modules"  # A run is claimed first.
     )
     command = [sys.executable, "-c", script, "train", "--help", "--config-dir", tmp_path, "model=mine"]
     text = subprocess.run(command, capture_output=True, text=True, check=True, cwd=TRAIN_SCRIPT.parent).stdout
@@ -113,5 +113,5 @@ def test_the_command_predicts(qtorch, simulation_run, graph_folder):
 
 
 def test_predict_names_a_missing_run(qtorch, graph_folder):
-    with pytest.raises(SystemExit, match="no trained model at nowhere"):
+    with pytest.raises(SystemExit, match=r"no trained model at .*nowhere"):
         qtorch("predict", "nowhere", graph_folder, "--output", "scores.csv")

@@ -6,8 +6,8 @@ from lightning import Trainer
 
 from qtorch.data import TrackMLData
 from qtorch.models import EdgeClassifier
-from qtorch.models.callbacks import History, RunProgressBar
 from qtorch.nn import ClassicalBlock, SegmentGNN
+from qtorch.training.callbacks import History, RunProgressBar
 
 
 @pytest.fixture

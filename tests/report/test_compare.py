@@ -3,13 +3,32 @@ from itertools import product
 import numpy as np
 import pytest
 
-from qtorch.report.compare import compare, with_error
-from qtorch.report.compare_groups import Run, estimate
+from qtorch.report import compare as report
+from qtorch.report.compare import with_error
+from qtorch.report.compare_groups import RunSummary, estimate
 from qtorch.report.compare_plots import EFFICIENCIES
+from qtorch.tasks.scoring import ScoringTask
 
 
 def run(model, settings, auc=0.7, curve=EFFICIENCIES**2, data="jets", generated=False):
-    return Run("folder", model, data, "", generated, 10, 1.0, settings, {"test/auc": auc}, "digest", curve)
+    return RunSummary(
+        "folder",
+        model,
+        data,
+        "",
+        generated,
+        10,
+        1.0,
+        settings,
+        {"test/auc": auc},
+        "digest",
+        curve,
+        ScoringTask.headline,
+    )
+
+
+def compare(*arguments, **options):
+    return report.compare(*arguments, **options, additions=[ScoringTask.compare])
 
 
 def legend(section):

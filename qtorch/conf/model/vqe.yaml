@@ -6,7 +6,6 @@ defaults:
   - override /data: null
   - override /system: deuteron
   - override /optimizer: vqe/auto
-  - override /trainer: vqe
 
 tuned: {lr: 0.1}
 

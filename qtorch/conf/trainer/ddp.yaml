@@ -1,6 +1,6 @@
 # Several processes share each batch: see docs/scaling.md.
 defaults:
-  - gpu
+  - default
   - _self_
 
 accelerator: cpu  # Or gpu.

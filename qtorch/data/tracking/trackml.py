@@ -189,6 +189,11 @@ class TrackMLData(LightningDataModule):
     def val_dataloader(self) -> Batches[Batch]:
         return self._loader(self._pieces["validation"], training=False)
 
+    def test_dataloader(self) -> Batches[Batch]:
+        return self._loader(self._pieces["test"], training=False)
+
+    predict_dataloader = test_dataloader
+
     def _loader(self, pieces: list[_Piece], training: bool) -> Batches[Batch]:
         def collate(chosen: np.ndarray) -> Batch:
             graphs, labels = zip(*(self._batch(pieces[index]) for index in chosen), strict=True)

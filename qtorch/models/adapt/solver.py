@@ -54,7 +54,7 @@ class AdaptVQE(StepwiseModule):
         optimizer: Not used, since the angles are optimised by BFGS.
     """
 
-    task = "adapt"
+    task = "qtorch.tasks.adapt.AdaptTask"
     unused_groups = ("trainer", "optimizer")
 
     def __init__(

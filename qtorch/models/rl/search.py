@@ -71,7 +71,7 @@ class AnsatzSearch(StepwiseModule):
         backend: What measures the final circuit.
     """
 
-    task = "ansatz_search"
+    task = "qtorch.tasks.ansatz_search.AnsatzSearchTask"
     actions: torch.Tensor
 
     def __init__(

@@ -1,7 +1,6 @@
 # @package _global_
 defaults:
   - override /data: ring
-  - override /trainer: classifier
 
 tuned: {lr: 0.1, steps: 200}
 

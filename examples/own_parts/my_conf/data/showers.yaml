@@ -1,0 +1,3 @@
+_target_: my_task.ShowerData
+showers: 3000
+batch_size: 128

@@ -1,0 +1,116 @@
+"""What a Python caller gives in place of settings and files: objects, DataFrames and arrays.
+
+Data in memory goes through a file, so that it is checked, split and resumed exactly as a user's file is.
+"""
+
+import hashlib
+import logging
+import pickle
+import uuid
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import cloudpickle
+import numpy as np
+import pandas as pd
+
+from qtorch.files import atomic_write
+from qtorch.runs.config import OBJECT, Settings
+from qtorch.runs.run_folder import GIVEN_DATA
+
+log = logging.getLogger(__name__)
+
+Examples: TypeAlias = pd.DataFrame | dict[str, np.ndarray]
+
+_ARRAYS = ("x", "y", "weight")
+
+
+def is_in_memory(data: Any) -> bool:
+    """Whether `data` is a DataFrame, an array or a tensor, or a tuple or list of them."""
+    return isinstance(data, tuple | list) or hasattr(data, "__array__")
+
+
+def training_examples(data: Any) -> tuple[Examples, list[str]]:
+    """A DataFrame, or (inputs, labels) with optional weights, and the overrides that read it back."""
+    if isinstance(data, pd.DataFrame):
+        return data, ["data=table", f"data.path={GIVEN_DATA}.parquet"]
+    if not isinstance(data, tuple | list) or len(data) not in (2, 3):
+        raise ValueError("Give arrays as data=(inputs, labels) or data=(inputs, labels, weights).")
+    if len(lengths := {len(part) for part in data}) > 1:
+        raise ValueError(f"The arrays of `data` must be equally long, but have {sorted(lengths)} rows.")
+    if not isinstance(data[0], pd.DataFrame):
+        arrays = dict(zip(_ARRAYS, map(_array, data), strict=False))
+        return arrays, ["data=arrays", f"data.path={GIVEN_DATA}.npz"]
+    columns = dict(zip(("label", "weight"), (_array(part).ravel() for part in data[1:]), strict=False))
+    if taken := columns.keys() & set(data[0].columns):
+        raise ValueError(f"The inputs already have a column {min(taken)!r}. Give the DataFrame alone.")
+    frame, overrides = training_examples(data[0].assign(**columns))
+    return frame, [*overrides, *(f"data.{name}={name}" for name in columns)]
+
+
+def new_examples(inputs: Any, columns: Sequence[str] | None) -> Examples:
+    """A DataFrame or an array to score. `columns` are those of a model that was trained on a table."""
+    if isinstance(inputs, pd.DataFrame):
+        return inputs
+    if columns is not None:  # Nothing would show that its columns are in another order.
+        raise ValueError(
+            f"This model knows its features by name. Give a DataFrame with the columns {list(columns)}."
+        )
+    return {"x": _array(inputs)}
+
+
+def save_examples(examples: Examples, stem: Path) -> Path:
+    """Write STEM.parquet or STEM.npz, and return its path. A DataFrame's index is left out."""
+    path = stem.with_name(stem.name + (".parquet" if isinstance(examples, pd.DataFrame) else ".npz"))
+    with atomic_write(path) as temporary, temporary.open("wb") as stream:
+        if isinstance(examples, pd.DataFrame):
+            _storable(examples).to_parquet(stream, index=False, compression=None, use_dictionary=False)
+        else:
+            np.savez(stream, allow_pickle=False, **examples)
+    return path
+
+
+def pickled(objects: Mapping[str, Any]) -> bytes | None:
+    """The `objects` as bytes, or None with a warning if they cannot be pickled."""
+    try:
+        return cloudpickle.dumps(dict(objects))
+    except (pickle.PicklingError, TypeError, RuntimeError) as error:
+        log.warning("The run cannot be resumed or opened later, as its objects cannot be saved: %s", error)
+        return None
+
+
+def placeholder(instance: object) -> Settings:
+    """What stands for an object in a config: its class, and a digest that tells it from others."""
+    try:
+        digest = hashlib.sha256(cloudpickle.dumps(instance)).hexdigest()
+    except (pickle.PicklingError, TypeError, RuntimeError):
+        digest = uuid.uuid4().hex
+    return {
+        "_target_": f"{type(instance).__module__}.{type(instance).__qualname__}",
+        OBJECT: f"#{digest[:8]}",
+    }
+
+
+def _array(values: Any) -> np.ndarray:
+    array = np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
+    if array.dtype != object:
+        return array
+    if pd.isna(array).any():
+        raise ValueError("An array has a missing value. Fill or remove it.")
+    return np.array(array.tolist())
+
+
+def _storable(frame: pd.DataFrame) -> pd.DataFrame:
+    """Parquet needs names that are text, and one type in each column."""
+    frame = frame.rename(columns=str)
+    if frame.columns.has_duplicates:
+        raise ValueError(
+            f"The DataFrame has more than one column named {frame.columns[frame.columns.duplicated()][0]!r}."
+        )
+    mixed = [
+        name
+        for name, cells in frame.items()
+        if pd.api.types.infer_dtype(cells).startswith("mixed") and cells.map(pd.api.types.is_scalar).all()
+    ]
+    return frame.astype(dict.fromkeys(mixed, "string"))

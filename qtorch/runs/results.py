@@ -1,0 +1,86 @@
+"""Writing a tested model's tables, metrics, facts and report to its run folder."""
+
+import logging
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from qtorch.report.page import render_page
+from qtorch.runs import run_folder
+from qtorch.runs.checkpoint import Trained
+from qtorch.runs.config import subject
+from qtorch.runs.start import Job
+from qtorch.runs.tables import write_table
+from qtorch.tasks import Fit, Outcome, Task
+
+log = logging.getLogger(__name__)
+
+
+def require_free_tables(job: Job, names: Iterable[str]) -> None:
+    """Raise a FileExistsError if a table would replace a file that the folder held before the run."""
+    for name in names:
+        if Path(name).name != name or Path(name).suffix != ".csv":
+            raise ValueError(f"A task's table needs a file name such as levels.csv, not {name!r}.")
+        if name in job.start.tables_found and (job.folder / name).exists():
+            raise run_folder.would_replace(job.folder / name)
+
+
+def write_results(job: Job, trained: Trained, fit: Fit, outcome: Outcome) -> None:
+    """Write everything but the checkpoint. The report comes last, and marks the run as finished."""
+    (task, model, data), folder, choices = trained, job.folder, job.start.choices
+    parameters = sum(parameter.numel() for parameter in model.parameters())
+    measured = {
+        name: value if isinstance(value, int) else float(value) for name, value in outcome.metrics.items()
+    }
+    metrics = {**measured, **fit.validation, "parameters": parameters}
+    generated, description = bool(getattr(data, "generated", False)), task.describe(data)
+    description = [_without_given_file(line, folder) for line in description]
+    model_name = choices.get("model") or type(model).__name__
+    data_name = choices.get(subject(job.settings)) or type(data).__name__
+    facts = {
+        "model": model_name,
+        "data": data_name,
+        "backend": choices.get("backend"),
+        "data_description": "\n".join(description),
+        "generated": generated,
+        "parameters": parameters,
+        "train_seconds": fit.seconds,
+        **_comparison_facts(task, outcome),
+        **task.facts(data),
+    }
+    require_free_tables(job, outcome.tables)
+    for name, table in outcome.tables.items():
+        write_table(folder / name, table)
+    run_folder.write_json(folder / run_folder.FACTS, facts)
+    run_folder.write_json(folder / run_folder.METRICS, metrics)
+    log.info("\n".join([*task.summary(metrics, generated), *outcome.findings]))
+
+    page = render_page(
+        title=f"{task.title}: {model_name} on {f'generated {data_name}' if generated else data_name}",
+        notes=[*outcome.findings, *description, f"Training took {fit.seconds:.1f} s"],
+        metrics=metrics,
+        sections=outcome.sections(),
+        config=(folder / run_folder.CONFIG).read_text(encoding="utf-8"),
+    )
+    run_folder.write_text(folder / run_folder.REPORT, page)
+
+
+def _comparison_facts(task: Task, outcome: Outcome) -> dict[str, object]:
+    """What `compare` needs of the task, as plain values, since it imports no task from outside qtorch."""
+    own = next(base for base in type(task).__mro__ if base.__module__.startswith("qtorch.tasks."))
+    columns = map(str, outcome.tables.get(run_folder.PREDICTIONS, ()))
+    return {
+        "task": f"{own.__module__}.{own.__name__}",
+        "headline": dict(task.headline),
+        "digits": dict(task.digits),
+        "objective": task.objective,
+        "output_columns": [
+            name for name in columns if any(fnmatchcase(name, mask) for mask in task.output_columns)
+        ],
+    }
+
+
+def _without_given_file(line: str, folder: Path) -> str:
+    for path in folder.glob(f"{run_folder.GIVEN_DATA}.*"):
+        line = line.replace(str(path), "memory")
+    return line

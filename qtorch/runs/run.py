@@ -1,0 +1,130 @@
+"""A saved run, opened from Python."""
+
+import json
+import logging
+import math
+import tempfile
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from qtorch.runs import run_folder
+from qtorch.runs.overrides import as_typed
+
+if TYPE_CHECKING:  # Reading the metrics needs no heavy import.
+    import pandas as pd
+
+    from qtorch.runs.checkpoint import Trained
+    from qtorch.tasks import Predictions
+
+log = logging.getLogger(__name__)
+
+
+class Run:
+    """The results and the trained model in a run folder. The model is loaded when it is first used.
+
+    Args:
+        path: A run folder, or a checkpoint file.
+        trust: Lets the run import and run code from outside qtorch. Give it only if you trust its author.
+        overrides: Another backend, such as `["backend=noisy", "backend.shots=2000"]`, or the format of new
+            input, such as `["data.encoding=cp1252"]`.
+    """
+
+    def __init__(self, path: str | Path, trust: bool = False, overrides: Sequence[str] = ()) -> None:
+        path = Path(path).expanduser().absolute()
+        if not path.exists():
+            raise FileNotFoundError(f"There is no trained model at {path}.")
+        self.folder = path if path.is_dir() else path.parent
+        self._checkpoint = path / run_folder.CHECKPOINT if path.is_dir() else path
+        self._trust = trust
+        self._overrides = [
+            as_typed(line) for line in ([overrides] if isinstance(overrides, str) else overrides)
+        ]
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.folder)!r})"
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The numbers in metrics.json, such as `test/auc`."""
+        return json.loads(self._result(run_folder.METRICS).read_bytes())
+
+    @property
+    def objective(self) -> float:
+        """The validation metric that its task minimises, which a sweep's job returns. NaN if it has none."""
+        facts = json.loads(self._result(run_folder.FACTS).read_bytes())
+        return self.metrics.get(facts.get("objective", "val/loss"), math.nan)
+
+    @property
+    def report(self) -> Path:
+        """The path of report.html."""
+        return self._result(run_folder.REPORT)
+
+    def table(self, name: str = run_folder.PREDICTIONS) -> "pd.DataFrame":
+        """One of the run's CSV files. By default, the predictions for the test set."""
+        import pandas as pd
+
+        return pd.read_csv(self._result(name))
+
+    @property
+    def model(self) -> Any:
+        """The trained module, on the CPU and in evaluation mode."""
+        return self.trained.model
+
+    @property
+    def data(self) -> Any:
+        """The system, or the data module that reads new input. Its training data is not loaded."""
+        return self.trained.data
+
+    @cached_property
+    def trained(self) -> "Trained":
+        from qtorch.runs.checkpoint import load_checkpoint
+        from qtorch.training.randomness import seeded
+
+        with seeded(0):
+            return load_checkpoint(self._checkpoint, self._trust, self._overrides)
+
+    def predict(
+        self, source: Any, output: str | Path | None = None, overwrite: bool = False
+    ) -> "pd.DataFrame":
+        """Score new data, and return the table that `qtorch predict` writes.
+
+        Args:
+            source: A file or folder of the kind that the model was trained on, or a DataFrame. A model that
+                was trained on arrays takes an array (rows, ...). No labels are needed. The column `row`
+                counts from 0, whatever the DataFrame's index.
+            output: A file to write the table to, and beside which any further tables of the task go.
+            overwrite: Lets `output` replace a file that is not an unchanged earlier output.
+        """
+        from qtorch.runs import outputs
+
+        path = None if output is None else Path(output).expanduser()
+        if path is not None:
+            outputs.require_replaceable(path, source, overwrite)
+        predictions = self._predictions(source)
+        if path is not None:
+            outputs.write_predictions(path, predictions, source, overwrite)
+        if getattr(self.data, "generated", False):
+            log.info("The model was trained or tested on GENERATED data.")
+        return predictions.table.reset_index(drop=True)
+
+    def _predictions(self, source: Any) -> "Predictions":
+        from qtorch.runs import given
+        from qtorch.tasks import Predictions
+        from qtorch.training.randomness import seeded
+
+        task, model, data = self.trained
+        with seeded(0), tempfile.TemporaryDirectory(prefix="qtorch-") as scratch:  # Shots are random.
+            if given.is_in_memory(source):
+                examples = given.new_examples(source, task.columns(data))
+                source = given.save_examples(examples, Path(scratch, "input"))
+            result = task.predict(model, data, Path(source).expanduser())
+        return result if isinstance(result, Predictions) else Predictions(result)
+
+    def _result(self, name: str) -> Path:
+        if not (path := self.folder / name).exists():
+            is_stopped = (self.folder / run_folder.START).exists()
+            advice = f" It has not finished; continue it with resume={self.folder}." if is_stopped else ""
+            raise FileNotFoundError(f"The run in {self.folder} has no {name}.{advice}")
+        return path

@@ -1,0 +1,1 @@
+"""Running Lightning's trainer: callbacks, saved progress, and the processes of a distributed run."""

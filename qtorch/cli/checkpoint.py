@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         default=[],
         help="another backend (backend=NAME backend.KEY=VALUE), or the input's format "
-        "(data.encoding, data.decimal_comma, data.tree)",
+        "(such as data.encoding, data.header or data.tree)",
     )
     parser.add_argument("--output", type=Path, required=True, help="the CSV or Parquet file to write")
     parser.add_argument("--overwrite", action="store_true", help="replace the output, whatever it holds")

@@ -159,7 +159,7 @@ def _with_input_overrides(settings: Settings, task: Task, overrides: Sequence[st
         if (key := key_of(override)) not in allowed:
             formats = f" and {', '.join(allowed)}" if allowed else ""
             raise ValueError(f"Of this trained model, only the backend{formats} can be changed, not {key}.")
-        value = OverridesParser.create().parse_override(override).value()
+        value = OverridesParser.create().parse_overrides([override])[0].value()
         settings = settings | {"data": settings["data"] | {key.removeprefix("data."): value}}
     return settings
 

@@ -33,14 +33,17 @@ def located(settings: Settings, keys: Sequence[str], directory: Path, folder: Pa
     return settings | {group: settings[group] | found}
 
 
-def digests(settings: Settings, keys: Sequence[str]) -> dict[str, str]:
-    """For each of the data's `keys` that names files, a text that changes with their content."""
-    found = {}
+def digests(settings: Settings, keys: Sequence[str], further: Sequence[Path]) -> dict[str, str]:
+    """Texts that change with the content of the files under the data's `keys`, and of any `further` ones."""
+    found, seen = {}, set()
     for key in keys:
         value = settings[subject(settings)].get(key)
         paths = [Path(str(name)).expanduser() for name in (value if isinstance(value, list) else [value])]
         if value is not None and (files := list(filter(Path.is_file, paths))):
             found[key] = " ".join(map(_digest, files))
+            seen |= {file.resolve() for file in files}
+    if others := [file for file in further if file.resolve() not in seen]:
+        found["further"] = " ".join(map(_digest, others))
     return found
 
 

@@ -103,6 +103,7 @@ def _prepare(job: Job, placement: Placement) -> tuple[Trained, Settings, dict[st
     data = job.objects[group] if group in job.objects else building.build_data(found)
     if placement.world > 1:
         _require_unbilled(data)
+    files = [] if group in job.objects else task.locate(data, Path(job.start.directory))
     task.setup(data)
     if "model" in job.objects:
         model = job.objects["model"]
@@ -113,7 +114,7 @@ def _prepare(job: Job, placement: Placement) -> tuple[Trained, Settings, dict[st
     if placement.world > 1:
         _require_distributable(trained)
     settings = settings | {"trainer": building.complete_trainer(task, model, settings)}
-    return trained, settings, digests(found, task.path_settings)
+    return trained, settings, digests(found, task.path_settings, files)
 
 
 def _fit_options(folder: Path, settings: Settings, placement: Placement) -> FitOptions:

@@ -73,8 +73,17 @@ class Task:
     """Patterns for the model's columns in predictions.csv. The other columns identify the test set"""
     path_settings: ClassVar[tuple[str, ...]] = ("path", "test_path", "interaction", "cache")
     """The settings of the data or system that name files, so that a run can resume from another folder"""
-    input_settings: ClassVar[tuple[str, ...]] = ("encoding", "decimal_comma", "tree")
-    """The data's settings that describe a file's format, and so may be changed for new input"""
+    input_settings: ClassVar[tuple[str, ...]] = ("encoding", "decimal_comma", "header", "tree", "cut")
+    """The data's settings that may be changed for new input, such as a file's format"""
+
+    def locate(self, data: Any, directory: Path) -> list[Path]:
+        """Tell a data module with a `directory` where relative names lead from, and list its `input_files`.
+
+        This serves data that names files in more ways than `path_settings` can, such as by patterns.
+        """
+        if hasattr(data, "directory") and directory.is_dir() and directory != Path.cwd():
+            data.directory = directory
+        return data.input_files() if hasattr(data, "input_files") else []
 
     def setup(self, data: Any) -> None:
         """Read or compute the data or system, before the model is built."""

@@ -94,6 +94,20 @@ def test_a_path_needs_no_quotes_for_hydra(name, tmp_path, monkeypatch, configure
     assert configure(as_typed(f"data.path={name}")).data.path == name
 
 
+@pytest.mark.parametrize(
+    ("override", "value"),
+    [
+        ("data.features=[Jet_pt[0], max(a,b),tau2/tau1,'η']", ["Jet_pt[0]", "max(a,b)", "tau2/tau1", "η"]),
+        ("data.cut=(MET > 20) & (nJet == 1)", "(MET > 20) & (nJet == 1)"),
+        ("data.weight=prod(w)", "prod(w)"),
+        ("data.label=1.10", "1.10"),
+    ],
+)
+def test_expressions_and_names_need_no_quotes_for_hydra(override, value, configure):
+    config = configure("model=dnn", "data=table", as_typed(override))
+    assert config.data[override.partition("=")[0].removeprefix("data.")] == value
+
+
 def test_help_lists_the_choices_and_loads_no_heavy_library(tmp_path):
     (tmp_path / "model").mkdir()
     (tmp_path / "model/mine.yaml").write_text("depth: 77")

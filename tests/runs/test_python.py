@@ -278,3 +278,22 @@ def test_a_sweeps_job_returns_its_validation_loss(command):
     watch = f"+hydra.callbacks.returns._target_={__name__}.Returns"
     command("train", "-m", *DENSE, *table, "seed=0,1", "hydra.sweep.dir=sweep", watch)
     assert Returns.values == [qtorch.Run(f"sweep/{job}").metrics["val/loss"] for job in range(2)]
+
+
+def test_samples_are_found_and_checked_when_a_run_resumes_elsewhere(frame, monkeypatch):
+    for kind, rows in frame.drop(columns="name").groupby("kind"):
+        rows.drop(columns="kind").to_csv(f"sample{kind}.csv", index=False)
+    with monkeypatch.context() as patch:
+        interrupt_at(3, patch)
+        with pytest.raises(KeyboardInterrupt):
+            qtorch.train(
+                *DENSE, "data=table", "data.signal=*1.csv", "data.background=sample0.csv", folder="run"
+            )
+    monkeypatch.chdir("run")
+    signal_file = Path("../sample1.csv")
+    content = signal_file.read_text()
+    signal_file.write_text(f"{content}1.0,2.0\n")
+    with pytest.raises(ValueError, match="data has changed"):
+        qtorch.train("resume=.")
+    signal_file.write_text(content)
+    assert qtorch.train("resume=.").report.exists()

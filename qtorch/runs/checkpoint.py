@@ -17,12 +17,13 @@ from torch import nn
 
 from qtorch.data.readers.limits import require_archive
 from qtorch.files import atomic_write
-from qtorch.runs.building import build_data, build_model, configured_task, import_targets
+from qtorch.runs.building import build_data, build_model, configured_task, construct, import_targets
 from qtorch.runs.composition import composed, explain
 from qtorch.runs.config import Settings, object_groups, subject, with_backend
 from qtorch.runs.format1 import migrated
 from qtorch.runs.memory_limit import TensorMemoryLimit
 from qtorch.runs.overrides import group_of, key_of
+from qtorch.runs.planning import backends_in
 from qtorch.runs.trust import require_local_backends, require_own_code
 from qtorch.tasks.task import Task
 
@@ -86,6 +87,8 @@ def load_checkpoint(path: Path, trust: bool = False, overrides: Sequence[str] = 
         require_local_backends(used, path)
     settings = _with_backend_overrides(settings, [line for line in overrides if group_of(line) == "backend"])
     import_targets(settings, Path.cwd())
+    if overrides and not trust and not any(override.startswith("backend=") for override in overrides):
+        _require_unbilled(settings, path)
     objects = _objects(checkpoint, path) if object_groups(settings) else {}
     task = configured_task(settings, objects)
     settings = _with_input_overrides(
@@ -151,6 +154,14 @@ def _with_backend_overrides(settings: Settings, overrides: Sequence[str]) -> Set
     except (HydraException, OmegaConfBaseException) as error:
         raise ValueError(explain(error, [f"backend={_SAVED_BACKEND}", *overrides])) from None
     return settings | {"backend": cast(Settings, backend)}
+
+
+def _require_unbilled(settings: Settings, path: Path) -> None:
+    """A change such as backend.fake=false would take saved limits, which nobody has seen, to hardware."""
+    if any(each.capabilities.cost == "billed" for each in backends_in(construct(settings["backend"]))):
+        raise ValueError(
+            f"That would spend money with the settings in {path}. Name the whole backend: backend=ibm."
+        )
 
 
 def _with_input_overrides(settings: Settings, task: Task, overrides: Sequence[str]) -> Settings:

@@ -15,7 +15,7 @@ from omegaconf import OmegaConf
 from qtorch import backends
 from qtorch.models.minimised import MinimisedModule, require_distributable
 from qtorch.nn import QuantumLayer
-from qtorch.runs import building, given, run_folder
+from qtorch.runs import building, given, planning, run_folder
 from qtorch.runs.checkpoint import ConfigInCheckpoints, Trained, read_plain, save_checkpoint
 from qtorch.runs.config import Settings, subject
 from qtorch.runs.inputs import digests, located
@@ -23,7 +23,7 @@ from qtorch.runs.overrides import group_of
 from qtorch.runs.results import require_free_tables, write_results
 from qtorch.runs.start import Job
 from qtorch.runs.validation import require_types
-from qtorch.training.checkpointing import START_AGAIN, Checkpointer
+from qtorch.training.checkpointing import START_AGAIN, Checkpointer, LoggedRows
 from qtorch.training.fit import FitOptions, require_finite_values
 from qtorch.training.notices import quieten_lightning
 from qtorch.training.placement import Placement, limited_threads, thread_share
@@ -48,7 +48,12 @@ def run_job(job: Job, launched: Placement | None, job_cores: int | None = None) 
         job.start.write(job.folder)
     building.import_targets(job.settings, job.directory)
     require_types(job.settings, job.overrides)
-    if launched or placement.world == 1:
+    if placement.world == 1:
+        chosen = building.construct(job.settings["backend"])
+        used = planning.backends_in(chosen, *job.objects.values())
+        with planning.planned(used, partial(_rehearse, job, placement)):
+            return _run_process(job, placement)
+    if launched:
         return _run_process(job, placement)
     with _quietly(), limited_threads(threads):
         # Building once here finds any mistake early, and fills the caches that the processes then share.
@@ -89,6 +94,19 @@ def _run_process(job: Job, placement: Placement, store: Path | None = None) -> T
             logger.finalize("success")
         write_results(job, trained, fit, outcome)
     return trained._replace(model=model.eval())
+
+
+def _rehearse(job: Job, placement: Placement) -> None:
+    """Run every circuit that `_run_process` will, from any saved progress on, and write nothing."""
+    job = job._replace(objects=planning.understudies(job.objects))
+    with _quietly(), limited_threads(job.start.threads or 1), seeded(job.settings["seed"]):
+        (task, model, data), settings, inputs = _prepare(job, placement)
+        options = planning.without_output(_fit_options(job.folder, settings, placement))
+        checkpointer = _checkpointer(job.folder / run_folder.PROGRESS, inputs, saves=False)
+        logger = LoggedRows() if settings["logger"] else False
+        task.test(
+            model, data, task.fit(model, data, options._replace(logger=logger, checkpointer=checkpointer))
+        )
 
 
 def _prepare(job: Job, placement: Placement) -> tuple[Trained, Settings, dict[str, str]]:
@@ -151,9 +169,9 @@ def _warn_of_idle_overrides(job: Job, model: Any) -> None:
         log.warning("This model has no circuit, so the backend has no effect.")
 
 
-def _checkpointer(path: Path, inputs: dict[str, str]) -> Checkpointer:
+def _checkpointer(path: Path, inputs: dict[str, str], saves: bool = True) -> Checkpointer:
     try:
-        return Checkpointer(path, read_plain(path) if path.exists() else None, inputs)
+        return Checkpointer(path if saves else None, read_plain(path) if path.exists() else None, inputs)
     except ValueError as error:
         raise ValueError(f"{error} {START_AGAIN}") from error
 

@@ -9,11 +9,14 @@ from qtorch.report.page import render_page
 from qtorch.runs import run_folder
 from qtorch.runs.checkpoint import Trained
 from qtorch.runs.config import subject
+from qtorch.runs.planning import backends_in
 from qtorch.runs.start import Job
 from qtorch.runs.tables import write_table
 from qtorch.tasks import Fit, Outcome, Task
 
 log = logging.getLogger(__name__)
+
+_MAX_DRAWN_CIRCUITS = 50  # A large Hamiltonian has hundreds of bases, which differ only in their last gates.
 
 
 def require_free_tables(job: Job, names: Iterable[str]) -> None:
@@ -51,6 +54,9 @@ def write_results(job: Job, trained: Trained, fit: Fit, outcome: Outcome) -> Non
     require_free_tables(job, outcome.tables)
     for name, table in outcome.tables.items():
         write_table(folder / name, table)
+    if circuits := [each for backend in backends_in(model, data) for each in backend.device_circuits()]:
+        drawings = dict.fromkeys(map(str, circuits[:_MAX_DRAWN_CIRCUITS]))
+        run_folder.write_text(folder / run_folder.CIRCUITS, "\n\n".join(drawings) + "\n")
     run_folder.write_json(folder / run_folder.FACTS, facts)
     run_folder.write_json(folder / run_folder.METRICS, metrics)
     log.info("\n".join([*task.summary(metrics, generated), *outcome.findings]))

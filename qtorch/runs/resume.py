@@ -16,7 +16,11 @@ from qtorch.runs.trust import require_trusted
 
 _REMEDY = "add trust=true"
 _MAX_CONFIG_BYTES = 2**20
-_FREE_KEYS = ("trainer.enable_progress_bar", "backend.budget")  # They change no result.
+_FREE_KEYS = (
+    "trainer.enable_progress_bar",
+    "backend.budget",
+    "backend.max_seconds",
+)  # They change no result.
 _ABSENT = object()
 
 
@@ -96,7 +100,8 @@ def _require_trusted(folder: Path, settings: Settings, named: DictConfig | None)
     checked["trainer"].pop("num_nodes", None)  # It must match the nodes that the user has started.
     if named is not None:
         named.seed = settings["seed"]
-        if OmegaConf.to_container(named.backend, resolve=True) != checked.pop("backend"):
+        own, saved = OmegaConf.to_container(named.backend, resolve=True), checked.pop("backend")
+        if own not in (saved, {"max_seconds": named.backend.get("max_seconds")} | saved):  # 0.2.0 saved none.
             raise ValueError(
                 f"Give the backend all the settings that it has in {folder / run_folder.CONFIG}."
             )

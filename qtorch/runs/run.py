@@ -110,16 +110,22 @@ class Run:
         return predictions.table.reset_index(drop=True)
 
     def _predictions(self, source: Any) -> "Predictions":
-        from qtorch.runs import given
+        from qtorch.runs import given, planning
         from qtorch.tasks import Predictions
         from qtorch.training.randomness import seeded
 
         task, model, data = self.trained
-        with seeded(0), tempfile.TemporaryDirectory(prefix="qtorch-") as scratch:  # Shots are random.
+        with tempfile.TemporaryDirectory(prefix="qtorch-") as scratch:
             if given.is_in_memory(source):
                 examples = given.new_examples(source, task.columns(data))
                 source = given.save_examples(examples, Path(scratch, "input"))
-            result = task.predict(model, data, Path(source).expanduser())
+
+            @seeded(0)  # Shots are random.
+            def score() -> Any:
+                return task.predict(model, data, Path(source).expanduser())
+
+            with planning.planned(planning.backends_in(model, data), score):
+                result = score()
         return result if isinstance(result, Predictions) else Predictions(result)
 
     def _result(self, name: str) -> Path:

@@ -14,7 +14,8 @@ METRICS = "metrics.json"
 PREDICTIONS = "predictions.csv"
 REPORT = "report.html"
 FACTS = "run.json"
-RESULTS = (CHECKPOINT, METRICS, PREDICTIONS, REPORT, FACTS)
+CIRCUITS = "circuits.txt"
+RESULTS = (CHECKPOINT, METRICS, PREDICTIONS, REPORT, FACTS, CIRCUITS)
 
 # These exist only until a run has finished.
 START = "start.json"

@@ -60,7 +60,7 @@ class Checkpointer:
             isinstance(saved, dict) and saved.get("format_version") == _FORMAT_VERSION and "fit" in saved
         )
         if saved is not None and not is_ours:
-            raise ValueError(f"{path} was not written by this version of qtorch.")
+            raise ValueError("The saved progress was not written by this version of qtorch.")
         if saved is not None and saved.get("inputs") != inputs:
             raise ValueError(_CHANGED)
         self._path, self._saved, self._inputs = path, saved, inputs

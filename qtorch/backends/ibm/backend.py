@@ -114,7 +114,7 @@ class IBMBackend(Backend):
         return ledger_of(self.options).spent.seconds
 
     def device_circuits(self) -> list[DeviceCircuit]:
-        """The circuits that this process has transpiled for its device and layout, in order of first use."""
+        """The circuits transpiled for its device and layout, since the latest run or the process began."""
         return list(circuits.seen(self.options).values())
 
     def reseed(self, seed: int, place: Sequence[int]) -> None:
@@ -144,6 +144,7 @@ class IBMBackend(Backend):
     def planned(self, work: Callable[[], object]) -> Iterator[None]:
         """As in `Backend`. It raises a `BudgetError` at the start, and closes an open session at the end."""
         options = self.options
+        circuits.seen(options).clear()
         if options.budget is not None or options.max_seconds is not None:
             rehearsal.require_affordable(work, options)
         try:

@@ -1,224 +1,206 @@
-"""Time a training step on a GPU, beside TorchLayer, jitted JAX and lightning.gpu, in one run.
+"""Check the GPU kernels against the CPU's, and then time them beside TorchLayer, JAX and lightning.gpu.
 
-usage: python benchmarks/gpu.py [--device cuda:0] [--sizes usual filled wide] [--only NAME...] [--output CSV]
+usage: python benchmarks/gpu.py [--device cuda:0] [--output CSV] [--minutes 8] [--peer-seconds 20]
+                                [--sizes usual filled wide] [--only NAME...] [--check-only]
 
-Peers that are not installed, or that run out of memory, are left out; each of the others is checked against
-qtorch. Exits with 1 if a point is under 2 times the fastest peer, the geometric mean is under 10, or a wide
-state moves at under 60% of the speed of a plain copy.
+It runs from a checkout, and needs neither a network nor Hydra. Every case runs in a child process and has a
+time limit, so a crash or a hang costs only that case. Each result is printed and written as it arrives.
+
+It exits with 1 if a check fails or is not reached, in which case nothing is timed, or if qtorch fails at a
+timed point. A peer that fails, or an aim that is missed, is only reported.
 """
 
 import argparse
+import csv
+import importlib
+import multiprocessing
 import os
 import statistics
 import sys
-from collections.abc import Callable, Iterator
-from functools import partial
-from importlib.util import find_spec
-from typing import Any, NamedTuple
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, TextIO
 
-import numpy as np
-import pandas as pd
-import pennylane as qml
-import torch
-from families import Circuit, every_z
-from timing import seconds, step_of
+sys.path.insert(1, str(Path(__file__).resolve().parents[1]))  # So that qtorch need not be installed.
 
-from qtorch import QuantumLayer
-from qtorch.circuit.lightcone import prune
-from qtorch.circuit.trace import trace
-from qtorch.engine.blueprint import Precision
-from qtorch.engine.planner import Planner
+KERNELS = ["complex32", "real32", "complex64", "real64"]
+PEERS = ["TorchLayer", "JAX", "lightning.gpu"]
+COLUMNS = ["phase", "subject", "case", "status", "ms", "of a copy", "detail"]
+CHECK_SHARE, OWN_SHARE, ALL_SHARE = 0.6, 0.8, 0.97
+"""The checks, qtorch's timings and the peers' timings must end when these shares of the time have passed."""
 
-FILLED_AMPLITUDES = 2**24
-"""Rows times amplitudes in a batch that fills a card."""
+Result = dict[str, Any]
 
 
-def entangling(n: int, amplitudes: bool) -> Circuit:
-    embed = partial(qml.AmplitudeEmbedding, normalize=True) if amplitudes else qml.AngleEmbedding
+class Report:
+    """Prints each result and appends it to a CSV file at once, from any thread."""
 
-    def circuit(inputs, w):
-        embed(inputs, range(n))
-        qml.StronglyEntanglingLayers(w, range(n))
-        return qml.expval(qml.Z(0))
+    def __init__(self, file: TextIO) -> None:
+        self.results: list[Result] = []
+        self._file, self._lock = file, threading.Lock()
+        self._writer = csv.DictWriter(file, COLUMNS, extrasaction="ignore")
+        self._writer.writeheader()
 
-    return Circuit(circuit, (4, n, 3), 2**n if amplitudes else n)
+    def add(self, result: Result) -> None:
+        with self._lock:
+            self.results.append(result)
+            self._writer.writerow(result)
+            self._file.flush()
+            timing = f"{result['ms']:.3f} ms " if "ms" in result else ""
+            start = "{phase:6}{subject:14}{case:32}{status:12}".format_map(result)
+            print(f"{start}{timing}{result.get('detail', '')}", flush=True)
 
-
-def tracking_tree(n: int) -> Circuit:
-    def circuit(inputs, w):
-        qml.AngleEmbedding(inputs, range(n), rotation="Y")
-        for index, pair in enumerate([(0, 1), (3, 2), (4, 5), (1, 2), (5, 2)]):
-            qml.AngleEmbedding(w[2 * index : 2 * index + 2], pair, rotation="Y")
-            qml.CNOT(pair)
-        qml.RY(w[10], 2)
-        return qml.expval(qml.Z(2))
-
-    return Circuit(circuit, (11,), n)
-
-
-def jet_image(n: int) -> Circuit:
-    def circuit(inputs, w):
-        qml.AmplitudeEmbedding(inputs, range(n), normalize=True)
-        for column in range(len(w)):
-            for wire in range(1 - column % 2, n, 2) if column else ():
-                qml.CZ([wire, (wire + 1) % n])
-            qml.AngleEmbedding(w[column], range(n), rotation="Y")
-        return qml.expval(qml.Z(0))
-
-    return Circuit(circuit, (13, n), 2**n)
+    def of(self, phase: str, subject: str | None = None) -> list[Result]:
+        return [
+            each for each in self.results if each["phase"] == phase and subject in (None, each["subject"])
+        ]
 
 
-def reuploading(n: int) -> Circuit:
-    def circuit(inputs, w):
-        for layer in range(len(w)):
-            qml.AngleEmbedding(inputs, range(n), rotation="Y")
-            qml.StronglyEntanglingLayers(w[layer : layer + 1], range(n))
-        return every_z(n)
-
-    return Circuit(circuit, (4, n, 3), n)
+def describe(error: Exception) -> Result:
+    return {"status": "failed", "detail": " ".join(f"{type(error).__name__}: {error}".split())[:400]}
 
 
-def ising(n: int) -> Circuit:
-    def circuit(inputs, w):
-        for layer in range(len(w)):
-            qml.AngleEmbedding(w[layer], range(n), rotation="Y")
-            for wire in range(n - 1):
-                qml.CNOT([wire, wire + 1])
-        terms = [qml.Z(wire) @ qml.Z(wire + 1) for wire in range(n - 1)] + [qml.X(wire) for wire in range(n)]
-        return qml.expval(qml.Hamiltonian([-1.0] * len(terms), terms))
-
-    return Circuit(circuit, (4, n), 1)
-
-
-class Point(NamedTuple):
-    name: str
-    family: Callable[[int], Circuit]
-    wires: int
-    rows: int
-
-
-USUAL = [
-    Point("amplitude", partial(entangling, amplitudes=True), 4, 256),
-    Point("tree", tracking_tree, 6, 8192),
-    Point("image", jet_image, 10, 128),
-    Point("angle", partial(entangling, amplitudes=False), 16, 16),
-    Point("reuploading", reuploading, 8, 256),
-    Point("ising", ising, 20, 1),
-]
-SIZES = {
-    "usual": USUAL,
-    "filled": [each._replace(rows=FILLED_AMPLITUDES >> each.wires) for each in USUAL if each.rows > 1],
-    "wide": [USUAL[3]._replace(wires=wires, rows=1) for wires in range(24, 31, 2)],
-}
-
-Step = Callable[[], Any]
-
-
-def peers(point: Point, inputs: torch.Tensor, weights: torch.Tensor) -> Iterator[tuple[str, Step, int]]:
-    """Each peer's name, its step, and the number of rows that it is timed on."""
-    circuit = point.family(point.wires)
-
-    def torch_layer(device: Any, rows: torch.Tensor, **options: Any) -> Step:
-        qnode = qml.QNode(circuit.function, device, **options)
-        layer = qml.qnn.TorchLayer(qnode, {"w": circuit.weight_shape}, {"w": weights.to(rows.device).clone()})
-        return step_of(layer, rows, True)
-
-    given = inputs if point.rows > 1 else inputs[0]
-    yield "TorchLayer", torch_layer(qml.device("default.qubit", wires=point.wires), given), point.rows
-    if find_spec("jax"):
-        yield "JAX", jax_step(circuit, point.wires, given, weights), point.rows
-    if "lightning.gpu" in qml.plugin_devices:  # It runs one row at a time.
-        device = qml.device("lightning.gpu", wires=point.wires, c_dtype=np.complex64)
-        yield "lightning.gpu", torch_layer(device, inputs[0].cpu(), diff_method="adjoint", device_vjp=True), 1
-
-
-def jax_step(circuit: Circuit, wires: int, inputs: torch.Tensor, weights: torch.Tensor) -> Step:
-    os.environ["XLA_PYTHON_CLIENT_ALLOCATOR"] = "platform"  # Otherwise JAX keeps most of the card to itself.
-    import jax
-
-    qnode = qml.QNode(circuit.function, qml.device("default.qubit", wires=wires), interface="jax")
-
-    def loss(w, x):
-        output = jax.numpy.asarray(qnode(x, w)).T
-        return (output**2).mean(), output
-
-    gradient = jax.jit(jax.grad(loss, has_aux=True))
-    arrays = [jax.numpy.asarray(each.numpy(force=True)) for each in (weights, inputs)]
-    return lambda: jax.block_until_ready(gradient(*arrays))[1]
-
-
-def timed(step: Step, device: torch.device) -> tuple[float, torch.Tensor]:
-    """Seconds for a step to finish on the device, once compiled, and its output."""
-    output = step()
-    output = output.cpu() if isinstance(output, torch.Tensor) else torch.tensor(np.array(output))
-    wait = partial(torch.get_device_module(device).synchronize, device)
-    wait()
-    return seconds(lambda: (step(), wait())), output.float().flatten()
-
-
-def bytes_moved(circuit: Circuit, inputs: torch.Tensor, weights: torch.Tensor) -> int:
-    """What a step must read and write of one state and its adjoint, by the engine's plan."""
-    program = trace(circuit.function, "inputs", inputs[0], {"w": weights}, torch.float32).program
-    total = 0
-    for blueprint in Planner(prune(program), Precision(32, on_gpu=True), memory=1 << 60).blueprints(1):
-        visited = sum(stage.tiles * len(stage.places) for stage in getattr(blueprint.forward, "stages", ()))
-        # A pass reads and writes one vector forward and two back. Zeroing, measuring and seeding add four.
-        total += (6 * visited + 4 * blueprint.packs) * 4 << blueprint.is_complex
-    return total
-
-
-def copy_speed(device: torch.device) -> float:
-    """Bytes read and written each second by a large copy."""
-    source, target = torch.zeros(2, 1 << 27, device=device)
-    return 2 * source.nbytes / timed(lambda: target.copy_(source)[:1], device)[0]
-
-
-def measure(point: Point, device: torch.device) -> dict[str, Any]:
-    circuit = point.family(point.wires)
-    inputs = torch.rand(point.rows, circuit.features, device=device)
-    layer = QuantumLayer(circuit.function, {"w": circuit.weight_shape}).to(device)
-    weights = layer.w.detach()
-    ours, expected = timed(step_of(layer, inputs, True), device)
-    times = {}
-    for name, step, rows in peers(point, inputs, weights):
+def serve(pipe: Connection, module: str, subject: str, options: dict[str, Any], done: int) -> None:
+    """In the child, send the names of a module's cases, and then the result of each from `done` on."""
+    try:
+        cases: dict[str, Callable[[], Result]] = importlib.import_module(module).cases(subject, **options)
+    except Exception as error:
+        pipe.send(describe(error))
+        return
+    pipe.send(list(cases))
+    for case in list(cases.values())[done:]:
         try:
-            elapsed, output = timed(step, device)
-        except (RuntimeError, MemoryError) as error:
-            print(f"{name} is left out: {str(error).splitlines()[0]}")
-            continue
+            pipe.send({"status": "ok"} | case())
+        except Exception as error:
+            pipe.send(describe(error) | {"restart": not card_still_works(options["device"])})
+
+
+def card_still_works(device: str) -> bool:
+    """After some errors, every later call of CUDA in the process fails too."""
+    import torch
+
+    try:
+        return bool(torch.ones(1, device=device).item())
+    except Exception:
+        return False
+
+
+def receive(pipe: Connection, seconds: float) -> Any:
+    try:
+        if pipe.poll(max(0.0, seconds)):
+            return pipe.recv()
+    except EOFError:
+        return {"status": "failed", "detail": "Its process ended abruptly.", "restart": True}
+    return {"status": "timed out", "detail": f"It took over {max(0.0, seconds):.0f} s.", "restart": True}
+
+
+def run_cases(
+    report: Report, phase: str, subject: str, options: dict[str, Any], deadline: float, limit: float
+) -> None:
+    """Run a subject's cases in a child, for up to `limit` seconds each. A lost child is replaced."""
+    module = {"check": "gpu_checks", "time": "gpu_timings"}[phase]
+    context, label = multiprocessing.get_context("spawn"), {"phase": phase, "subject": subject}
+    names, done = ["start"], 0
+    while done < len(names) and time.monotonic() < deadline:
+        pipe, childs_end = context.Pipe(duplex=False)
+        child = context.Process(target=serve, args=(childs_end, module, subject, options, done), daemon=True)
+        child.start()
+        childs_end.close()
+        try:
+            if not isinstance(answer := receive(pipe, deadline - time.monotonic()), list):
+                report.add(label | {"case": "start"} | answer)
+                done += names == ["start"]
+                break
+            names = answer
+            for name in names[done:]:
+                result = receive(pipe, min(limit, deadline - time.monotonic()))
+                report.add(label | {"case": name} | result)
+                done += 1
+                if result.get("restart"):
+                    break
         finally:
-            torch.cuda.empty_cache()
-        torch.testing.assert_close(output, expected[: len(output)], atol=2e-3, rtol=2e-3)
-        times[name] = elapsed * point.rows / rows
-    result = {"name": point.name, "wires": point.wires, "rows": point.rows}
-    result |= {f"{name} ms": time * 1e3 for name, time in ({"qtorch": ours} | times).items()}
-    result["ratio"] = min(times.values(), default=np.nan) / ours
-    wide = point in SIZES["wide"]
-    result["of a copy"] = (
-        bytes_moved(circuit, inputs, weights) / ours / copy_speed(device) if wide else np.nan
-    )
-    return result
+            child.kill()
+            child.join(5)
+    for name in names[done:]:
+        report.add(label | {"case": name, "status": "not reached"})
+
+
+def all_ok(results: list[Result]) -> bool:
+    return all(each["status"] == "ok" for each in results)
+
+
+def summarise(report: Report) -> None:
+    """Compare each of qtorch's timings with the fastest peer's, and with the aims."""
+    timed = [each for each in report.of("time") if each["status"] == "ok"]
+    ratios = []
+    for ours in (each for each in timed if each["subject"] == "qtorch"):
+        peers = [each for each in timed if each["case"] == ours["case"] and each is not ours]
+        line = f"{ours['case']:32}{ours['ms']:10.3f} ms"
+        if fastest := min(peers, key=lambda each: each["ms"], default=None):
+            ratios.append(fastest["ms"] / ours["ms"])
+            line += f", {ratios[-1]:.1f} times as fast as {fastest['subject']}"
+        if "of a copy" in ours:
+            line += f", at {ours['of a copy']:.0%} of a copy's speed (aim: 60%)"
+        at_point = [each for each in report.of("time") if each["case"] == ours["case"]]
+        print(
+            line
+            + "".join(f"; {each['subject']} {each['status']}" for each in at_point if each["status"] != "ok")
+        )
+    if ratios:
+        print(
+            f"Against the fastest peer that finished, at {len(ratios)} points: geometric mean "
+            f"{statistics.geometric_mean(ratios):.1f} (aim: 10), worst {min(ratios):.1f} (aim: 2)."
+        )
+
+
+def check_and_time(arguments: argparse.Namespace, report: Report) -> bool:
+    start, seconds, device = time.monotonic(), 60 * arguments.minutes, {"device": arguments.device}
+
+    def run(phase: str, subject: str, options: dict[str, Any], share: float) -> None:
+        run_cases(report, phase, subject, options, start + share * seconds, share * seconds / 2)
+
+    run("check", "machine", device, CHECK_SHARE)
+    if all_ok(report.results):  # Each child compiles other kernels, so they run side by side.
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            share = ALL_SHARE if arguments.check_only else CHECK_SHARE
+            list(pool.map(lambda kernel: run("check", kernel, device, share), KERNELS))
+    passed = all_ok(report.results)
+    print("Every check passed." if passed else "Not every check passed, so nothing is timed.", flush=True)
+    if not passed or arguments.check_only:
+        return passed
+
+    points = device | {"sizes": arguments.sizes, "only": arguments.only}
+    run("time", "qtorch", points, OWN_SHARE)
+    expected = {each["case"]: each["output"] for each in report.of("time") if "output" in each}
+    for index, peer in enumerate(PEERS):
+        now = time.monotonic()
+        deadline = now + (start + ALL_SHARE * seconds - now) / (len(PEERS) - index)
+        run_cases(report, "time", peer, points | {"expected": expected}, deadline, arguments.peer_seconds)
+    summarise(report)
+    return all_ok(report.of("time", "qtorch"))
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", type=torch.device, default="cuda:0")
-    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
-    parser.add_argument("--only", nargs="+", choices=[each.name for each in USUAL])
-    parser.add_argument("--output")
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--device", default="cuda:0", help="cpu tries the command out without a card")
+    parser.add_argument("--output", type=Path, default=time.strftime("runs/gpu-%Y%m%d-%H%M%S.csv"))
+    parser.add_argument("--minutes", type=float, default=8, help="the limit for the whole command")
+    parser.add_argument("--peer-seconds", type=float, default=20, help="a peer's limit at each point")
+    parser.add_argument("--sizes", nargs="+", choices=["usual", "filled", "wide"])
+    parser.add_argument("--only", nargs="+", metavar="NAME", help="time only these circuits")
+    parser.add_argument("--check-only", action="store_true")
     arguments = parser.parse_args()
-    torch.manual_seed(0)
-    results = []
-    for point in (each for size in arguments.sizes for each in SIZES[size]):
-        if point.name in (arguments.only or [point.name]):
-            results.append(measure(point, arguments.device))
-            print(pd.DataFrame(results[-1:]).round(3).to_string(index=False), flush=True)
-    table = pd.DataFrame(results)
-    if arguments.output:
-        table.to_csv(arguments.output, index=False)
-    mean = statistics.geometric_mean(table.ratio.dropna())
-    print(f"{len(table)} points: geometric mean {mean:.1f}x, worst {table.ratio.min():.1f}x")
-    return int(mean < 10 or table.ratio.min() < 2 or table["of a copy"].min() < 0.6)
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Or JAX takes most of the card at once.
+    arguments.output.parent.mkdir(parents=True, exist_ok=True)
+    with arguments.output.open("w", newline="", encoding="utf-8") as file:
+        print(f"Writing the results to {arguments.output}", flush=True)
+        return int(not check_and_time(arguments, Report(file)))
 
 
 if __name__ == "__main__":

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.engine.cuda.stub import build_stub_driver
+
 pytest.importorskip("numba_cuda")
 
 
@@ -25,11 +27,7 @@ def run(module, **environment):
 
 @pytest.mark.skipif(sys.platform != "linux" or not shutil.which("cc"), reason="needs Linux and a C compiler")
 def test_the_kernels_compile_and_launch_in_the_right_context_or_the_error_names_the_cause(tmp_path):
-    source, library = Path(__file__).with_name("stub_driver.c"), "libcuda.so.1"
-    flags = ["-shared", "-fPIC", f"-Wl,-soname,{library}"]
-    subprocess.run(["cc", *flags, source, "-o", tmp_path / library, "-ldl"], check=True)
-    folders = {"NUMBA_CACHE_DIR": str(tmp_path), "LD_LIBRARY_PATH": str(tmp_path)}
-    run("launches_on_stub", NUMBA_ENABLE_CUDASIM="0", NUMBA_CUDA_DRIVER=str(tmp_path / library), **folders)
+    run("launches_on_stub", NUMBA_CACHE_DIR=str(tmp_path), **build_stub_driver(tmp_path))
 
 
 def test_a_step_keeps_all_tensors_on_the_device_and_reads_one_flag():

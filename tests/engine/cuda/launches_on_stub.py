@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
@@ -26,6 +27,18 @@ torch.cuda.get_device_name = lambda _: "card"
 torch.cuda.get_device_capability = lambda _: (9, 0)
 torch.cuda.current_stream = lambda _: mock.Mock(cuda_stream=STREAM)
 compiler.announce_compiling = mock.Mock()
+compile_ptx = compiler.cuda.compile_ptx
+
+
+def compile_and_check_arguments(function, signature, **options):
+    """The stub cannot tell what a kernel expects, so this reads it from the assembly."""
+    assembly, result = compile_ptx(function, signature, **options)
+    declared = assembly.partition(".entry ")[2].partition(")")[0]
+    assert re.findall(r"\.param \.[a-z](\d+)", declared) == ["64"] * len(signature.args)
+    return assembly, result
+
+
+compiler.cuda.compile_ptx = compile_and_check_arguments
 
 
 def launch_compiles(variant):

@@ -7,7 +7,7 @@ import numba
 import numpy as np
 import torch
 
-_REINSTALL = 'Install the extra again: pip install ".[cuda]", or ".[cuda12]" for a driver older than 580.'
+_REINSTALL = 'Check the driver, and reinstall the extra ".[cuda]", or ".[cuda12]" for a driver before 580.'
 
 
 class UnusableGpuError(RuntimeError):

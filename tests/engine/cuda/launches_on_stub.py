@@ -87,9 +87,9 @@ assert not launch_compiles(CONTRACTION)
 with mock.patch.object(torch.cuda, "get_device_capability", return_value=(3, 5)):
     refused("compute capability 3.5")
 with mock.patch.object(compiler.cuda, "compile_ptx", side_effect=OSError("libnvvm.so is missing\nand more")):
-    refused("OSError: libnvvm.so is missing. Install")
-with mock.patch.dict(vars(np)):
-    del np.vstack
+    refused("OSError: libnvvm.so is missing. Check")
+with pytest.MonkeyPatch.context() as patch:
+    patch.delattr(np, "row_stack")
     refused("NumPy older than 2.5")
 ctypes.c_int.in_dll(stub, "version").value = 11080
 refused("The driver supports CUDA 11")

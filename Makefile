@@ -1,11 +1,13 @@
 # Every target sets up .venv first. Pass options through ARGS: make train ARGS="model=gnn seed=1"
 PYTHON ?= python3
 BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check
+TRAINING := .venv/.training
 INSTALLED := .venv/.installed
 
 .PHONY: train test lint format
 
-train: $(INSTALLED)
+train: $(TRAINING)
 	$(BIN)/python train.py $(ARGS)
 
 # Two test processes, whose idle threads must not spin.
@@ -22,9 +24,17 @@ format: $(INSTALLED)
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
 
+# Only what training needs, in the tested versions. A constraint may name no extra.
+$(TRAINING): pyproject.toml requirements-dev.txt
+	$(PYTHON) -m venv .venv
+	@sed 's/\[.*\]//' requirements-dev.txt > .venv/constraints.txt
+	$(PIP) --constraint .venv/constraints.txt --editable .
+	@touch $@
+
+# Also the extras, and the tools for tests and lint.
 $(INSTALLED): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check --requirement requirements-dev.txt --editable .
+	$(PIP) --requirement requirements-dev.txt --editable .
 	@# For the tests of qml.from_qiskit. The plugin pins an older Qiskit, which its converters do not need.
-	$(BIN)/pip install --quiet --disable-pip-version-check --no-deps pennylane-qiskit==0.45.0
-	touch $@
+	$(PIP) --no-deps pennylane-qiskit==0.45.0
+	@touch $@ $(TRAINING)

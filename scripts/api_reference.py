@@ -46,13 +46,13 @@ def page() -> str:
     index, entries, seen = ["| Import from | Names |", "|---|---|"], [], set()
     for module in sorted(sources):
         names = [*_exports(sources[module]), *_ALSO_PUBLIC.get(module, [])]
-        definitions = [each for name in names if (each := _find(name, module, sources)) not in seen]
+        definitions = [found for name in names if (found := _find(name, module, sources)) not in seen]
         if definitions:
             seen.update(definitions)
-            links = ", ".join(f"[{each.name}](#{each.name.lower()})" for each in definitions)
+            links = ", ".join(f"[{node.name}](#{node.name.lower()})" for node in definitions)
             index.append(f"| `{module}` | {links} |")
             entries += [f"## {module}", _prose(sources[module])]
-            entries += [part for each in definitions for part in _entry(each)]
+            entries += [part for node in definitions for part in _entry(node)]
     return "\n\n".join(filter(None, [_INTRODUCTION, "\n".join(index), *entries])) + "\n"
 
 
@@ -85,7 +85,7 @@ def _entry(node: Definition) -> Iterator[str]:
         return
     bases = ", ".join(map(ast.unparse, node.bases))
     lines = [f"class {node.name}({bases})" if bases else f"class {node.name}"]
-    functions = {each.name: each for each in node.body if isinstance(each, ast.FunctionDef)}
+    functions = {member.name: member for member in node.body if isinstance(member, ast.FunctionDef)}
     if "__init__" in functions:
         lines.append(_signature(functions["__init__"], node.name))
     yield from (_fenced("\n".join(lines)), _prose(node), "\n".join(_members(node)))
@@ -108,7 +108,7 @@ def _members(node: ast.ClassDef) -> Iterator[str]:
 
 def _signature(node: ast.FunctionDef, name: str | None = None) -> str:
     arguments = re.sub(r"^(self|cls)\b(, )?", "", ast.unparse(node.args))
-    if any("property" in ast.unparse(each) for each in node.decorator_list):
+    if any("property" in ast.unparse(decorator) for decorator in node.decorator_list):
         return f"{node.name}: {ast.unparse(node.returns or ast.Name('Any'))}"
     result = f" -> {ast.unparse(node.returns)}" if node.returns and name is None else ""
     return f"{name or node.name}({arguments}){result}"

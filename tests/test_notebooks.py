@@ -12,7 +12,7 @@ pytestmark = pytest.mark.parametrize(
 
 # Each runs after its notebook's last cell, and holds the text to what it says of the results.
 CLAIMS = {
-    "quick_start": "assert loss.sqrt() < 0.05 and (predicted == data.class_indices(data.test)).mean() > 0.9",
+    "quick_start": "assert loss.sqrt() < 0.05 and run.metrics['test/accuracy'] > 0.9",
     "jet_tagging": """
 circuit, dense, charge = rows.values()
 assert min(circuit["auc"], dense["auc"]) > charge["auc"]

@@ -2,8 +2,8 @@
 
 import argparse
 from pathlib import Path
+from typing import Annotated
 
-from qtorch.checks import require_positive
 from qtorch.runs.run_folder import write_text
 
 _MAX_COLLISIONS = 2000
@@ -25,15 +25,16 @@ def run(arguments: argparse.Namespace) -> None:
 
 def write_events(folder: Path, events: int, seed: int = 1, collisions: int | None = None) -> None:
     """Write the hits, truth and particles files of each event, and a note that they are generated."""
+    from pydantic import Field
+
+    from qtorch.arguments import Count, Seed, check
     from qtorch.data.event_files import GENERATED_MARK
     from qtorch.data.event_simulation import simulate_event
     from qtorch.runs.tables import write_table
 
-    require_positive(events=events)
-    if seed < 0 or not (collisions is None or 1 <= collisions <= _MAX_COLLISIONS):
-        raise ValueError(
-            f"The seed must not be negative, and collisions must be from 1 to {_MAX_COLLISIONS}."
-        )
+    check("events", events, Count)
+    check("seed", seed, Seed)
+    check("collisions", collisions, Annotated[Count, Field(le=_MAX_COLLISIONS)] | None)
     folder.mkdir(parents=True, exist_ok=True)
     if any(folder.iterdir()):
         raise FileExistsError(f"{folder} is not empty. Name a new folder.")

@@ -2,15 +2,20 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pennylane as qml
 from pennylane.operation import Operator
+from pydantic import Field
 from torch import Tensor
 
+from qtorch.arguments import Whole
 from qtorch.backends import Backend
 from qtorch.nn import QuantumLayer
+
+Repeats = Annotated[Whole, Field(ge=2)]
+"""How often a state is measured. The scatter gives the error, so once is too few"""
 
 
 class Reading(NamedTuple):
@@ -34,13 +39,11 @@ def means_layer(
 
     def means(inputs: Tensor) -> Any:
         prepare(inputs)
-        return [qml.expval(each) for each in observables]
+        return [qml.expval(observable) for observable in observables]
 
     return QuantumLayer(means, {}, backend=backend)
 
 
 def repeats_on(backend: Backend, repeats: int) -> int:
     """How often to measure a final state: `repeats` times with shots, and otherwise once."""
-    if type(repeats) is not int or repeats < 2:
-        raise ValueError(f"repeats must be 2 or more, since their scatter gives the errors, not {repeats!r}.")
     return repeats if backend.capabilities.shots else 1

@@ -61,7 +61,7 @@ def gathered(items: list[T]) -> list[T]:
         return items
     lists: list[list[T]] = [[]] * world
     distributed.all_gather_object(lists, items)
-    return [item for each in lists for item in each]
+    return [item for share in lists for item in share]
 
 
 class MinimisedModule(LightningModule):

@@ -11,13 +11,13 @@ from torch.optim import Optimizer
 from torch.utils.data import DataLoader, TensorDataset
 
 from qtorch import backends
-from qtorch.checks import LimitError, require_positive
+from qtorch.arguments import Layers, Positive, checked
+from qtorch.checks import LimitError
 from qtorch.engine.memory import CircuitTooLargeError, memory_limit
-from qtorch.models.means import means_layer, repeats_on
+from qtorch.models.means import Repeats, means_layer, repeats_on
 from qtorch.models.minimised import MinimisedModule, OptimizerFactory
 from qtorch.nn import Ansatz, Brickwork, QuantumLayer, StronglyEntangling
 from qtorch.optim import LBFGS
-from qtorch.optim.derivative_free import require_above_zero
 from qtorch.physics.system import System, TrialState
 
 __all__ = ["VQE", "lbfgs_or_adam"]
@@ -112,25 +112,24 @@ class VQE(MinimisedModule):
 
     task = "qtorch.tasks.vqe.VQETask"
 
+    @checked
     def __init__(
         self,
         system: System,
         optimizer: OptimizerFactory = LBFGS,
         ansatz: Ansatz | None = None,
-        layers: int | None = None,
-        target_error: float = 1e-6,
-        repeats: int = 20,
+        layers: Layers | None = None,
+        target_error: Positive = 1e-6,
+        repeats: Repeats = 20,
         backend: str | backends.Backend = "native",
     ) -> None:
         super().__init__(optimizer)
-        require_positive(layers=1 if layers is None else layers)
-        require_above_zero(target_error=target_error)
         self.backend = backends.resolve(backend)
         self.shots = self.backend.capabilities.shots
         self.target_error, self.repeats = target_error, repeats_on(self.backend, repeats)
         self.state = _variational_state(system, ansatz, layers, self.backend)
         self.smaller = nn.ModuleList(
-            _variational_state(each, None, None, self.backend) for each in system.smaller_bases()
+            _variational_state(basis, None, None, self.backend) for basis in system.smaller_bases()
         )
 
     @property
@@ -164,7 +163,7 @@ class VQE(MinimisedModule):
 
     def _loss(self, energy: Tensor) -> Tensor:
         """The states share no angle, so the sum is least where each energy is."""
-        others = [each.loss(each()[0]) for each in self.states[:-1] if len(each.angles)]
+        others = [state.loss(state()[0]) for state in self.states[:-1] if len(state.angles)]
         return sum(others, self.state.loss(energy))
 
 

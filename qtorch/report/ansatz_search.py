@@ -49,7 +49,7 @@ def size_section(
     floor, curves = _SMALLEST_SHOWN * target, {}
     for name, records in searches.items():
         gates = sorted({size.gates for size in records.by_size})
-        curves[name] = gates, [max(records.lowest_energy(each) - exact, floor) for each in gates]
+        curves[name] = gates, [max(records.lowest_energy(count) - exact, floor) for count in gates]
     figure = error_curves(curves, "Gates", with_unit("Error of the energy", unit), target)
     axes = figure.axes[0]
     for index, row in enumerate(results.itertuples()):

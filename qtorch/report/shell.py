@@ -72,7 +72,7 @@ def _readings(readings: Mapping[str, Sequence[Reading]], exact: Sequence[float])
         places = np.arange(len(row)) + 0.04 * level
         errors = [reading.error or 0.0 for reading in row]
         axes.errorbar(
-            places, [each.energy for each in row], errors, fmt=f"oC{level % 10}", label=f"Level {level}"
+            places, [reading.energy for reading in row], errors, fmt=f"oC{level % 10}", label=f"Level {level}"
         )
         axes.axhline(exact[level], color=f"C{level % 10}", linestyle="--", linewidth=1)
     axes.set_xticks(range(len(readings)), [name.replace("_", " ").capitalize() for name in readings])

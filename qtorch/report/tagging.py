@@ -59,10 +59,11 @@ def binned_tagging(
         )  # So that error bars do not overlap.
         for axes, quantity in zip(panels, _QUANTITIES, strict=True):
             values, errors = (
-                np.array([100 * each[key] for each in summaries]) for key in (quantity, f"{quantity}_error")
+                np.array([100 * summary[key] for summary in summaries])
+                for key in (quantity, f"{quantity}_error")
             )
             if quantity == "mistag":
-                values[[each["efficiency"] == 0 for each in summaries]] = np.nan
+                values[[summary["efficiency"] == 0 for summary in summaries]] = np.nan
             axes.errorbar(centres + shift, values, errors, fmt="o-", markersize=4, linewidth=1, label=name)
     for axes, label in zip(panels, _QUANTITIES.values(), strict=True):
         axes.set(xlabel=axis_label, ylabel=label, ylim=(0, None))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from hydra.core.config_store import ConfigStore
 from hydra.errors import HydraException
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, read_write
 from omegaconf.errors import OmegaConfBaseException
 
 from qtorch.runs.composition import Folder, composed, explain, without_hydra
@@ -47,12 +47,13 @@ def python_request(
     implied = [override for override in implied if key_of(override) not in map(key_of, overrides)]
     try:
         config = composed([*implied, *overrides], config_dir)
+        for group, instance in objects.items():
+            with read_write(config.hydra):
+                config.hydra.runtime.choices[group] = type(getattr(instance, "network", instance)).__name__
         run_dir = str(config.hydra.run.dir) if folder is None else folder
     except (HydraException, OmegaConfBaseException) as error:
         raise ValueError(explain(error, [*implied, *overrides], config_dir)) from None
     choices: Any = OmegaConf.to_container(config.hydra.runtime.choices)
-    for group, instance in objects.items():
-        choices[group] = type(getattr(instance, "network", instance)).__name__
     settings = without_hydra(config)
     if "model" in objects:  # It has its own optimiser and backend.
         settings.optimizer = choices["optimizer"] = None

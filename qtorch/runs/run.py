@@ -79,6 +79,7 @@ class Run:
 
     @cached_property
     def trained(self) -> "Trained":
+        """The `task`, `model` and `data` together."""
         from qtorch.runs.checkpoint import load_checkpoint
         from qtorch.training.randomness import seeded
 

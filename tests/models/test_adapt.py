@@ -192,7 +192,7 @@ def test_the_bare_core_leaves_a_noisy_backend_nothing_to_measure():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"target_error": -1}, "target_error must be a number"),
+        ({"target_error": -1}, "target_error must be at least 0"),
         ({"target_error": float("nan")}, "target_error must be a number"),
         ({"max_layers": 1.5}, "max_layers must be a whole number"),
         ({"states": 0}, "states must be"),

@@ -3,7 +3,6 @@
 defaults:
   - _self_
   - override /data: jets
-  - override /trainer: classifier
 
 # Some data brings defaults of its own, from conf/preset/.
 tuned:

@@ -5,7 +5,6 @@ defaults:
   - /readout: auto
   - _self_
   - override /data: digits
-  - override /trainer: classifier
 
 # Some data brings defaults of its own, from conf/preset/.
 tuned:

@@ -4,7 +4,6 @@ defaults:
   - /embedding: entangling
   - _self_
   - override /data: pileup_features
-  - override /trainer: classifier
 
 model:
   _target_: qtorch.models.Classifier

@@ -6,7 +6,6 @@ defaults:
   - /readout: probability
   - _self_
   - override /data: pileup_images
-  - override /trainer: classifier
 
 tuned: {lr: 0.03, steps: 1500}
 

@@ -6,7 +6,6 @@ defaults:
   - /readout: expectation
   - _self_
   - override /data: jets
-  - override /trainer: classifier
 
 tuned: {lr: 0.02, steps: 2500}
 

@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Literal
 
 import numpy as np
 import pennylane as qml
 import torch
 
 from qtorch import backends
+from qtorch.arguments import Whole, checked
 from qtorch.backends import Backend
-from qtorch.checks import require_choice
 from qtorch.models.adapt.ansatz import Ansatz
-from qtorch.models.means import Reading, means_layer, repeats_on
+from qtorch.models.means import Reading, Repeats, means_layer, repeats_on
 from qtorch.physics.shell import ShellModel
 from qtorch.physics.shell.space import dense_matrix
 
@@ -30,19 +31,17 @@ class Measurement:
         repeats: With shots, the number of independent estimates, whose scatter gives the error.
     """
 
+    @checked
     def __init__(
         self,
         backend: str | Backend = "native",
-        encoding: str | None = None,
-        resilience_levels: Sequence[int] | None = None,
-        repeats: int = 4,
+        encoding: Literal["jordan_wigner", "binary"] | None = None,
+        resilience_levels: Sequence[Whole] | None = None,
+        repeats: Repeats = 4,
     ) -> None:
         backend = backends.resolve(backend)
         capabilities = backend.capabilities
         self.encoding = encoding or ("binary" if capabilities.noise else "jordan_wigner")
-        require_choice(MAX_WIRES, encoding=self.encoding)
-        if not isinstance(resilience_levels, list | tuple | None):
-            raise ValueError(f"resilience_levels must be a list, such as [0,1], not {resilience_levels!r}.")
         self.repeats = repeats_on(backend, repeats)
         adds_nothing = capabilities.native and capabilities.state
         self.backends = {} if adds_nothing else backend.mitigations(resilience_levels)
@@ -81,7 +80,7 @@ class Measurement:
             energies = means_layer(prepare, [hamiltonian], backend)(values.expand(self.repeats, -1))
             return Reading.of(energies.numpy().ravel())
 
-        return {name: [read(ansatz, each) for ansatz in levels] for name, each in self.backends.items()}
+        return {name: [read(ansatz, backend) for ansatz in levels] for name, backend in self.backends.items()}
 
 
 def _padded(hamiltonian: np.ndarray, size: int) -> np.ndarray:

@@ -6,15 +6,15 @@ determinant. The same penalty leads from the ground state to the excited states.
 """
 
 import logging
-import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import nn
 
-from qtorch.checks import require_choice, require_positive
+from qtorch.arguments import Count, NonNegative, Number, Whole, checked
 from qtorch.models.adapt.ansatz import Ansatz
 from qtorch.models.adapt.growth import STATIONARY, Growth
 from qtorch.models.adapt.measurement import Measurement
@@ -57,32 +57,27 @@ class AdaptVQE(StepwiseModule):
     task = "qtorch.tasks.adapt.AdaptTask"
     unused_groups = ("trainer", "optimizer")
 
+    @checked
     def __init__(
         self,
         system: ShellModel,
-        target_error: float | None = 1e-8,
-        max_layers: int = 2000,
-        states: int = 1,
-        ansatz: str = "adapt",
-        trotter_steps: int = 1,
-        start: str = "determinant",
+        target_error: Annotated[NonNegative, Field(le=1)] | None = 1e-8,
+        max_layers: Annotated[Whole, Field(ge=0)] = 2000,
+        states: Annotated[Count, Field(le=MAX_STATES)] = 1,
+        ansatz: Literal["adapt", "ucc"] = "adapt",
+        trotter_steps: Count = 1,
+        start: Literal["determinant", "2p2h"] = "determinant",
         occupied: Sequence[int] | None = None,
-        restarts: int = 10,
-        penalty: float = 30.0,
-        precision: float = 0.01,
+        restarts: Annotated[Whole, Field(ge=0)] = 10,
+        penalty: Annotated[Number, Field(ge=0.001, le=1000)] = 30.0,
+        precision: Annotated[NonNegative, Field(le=0.3)] = 0.01,
         measurement: dict[str, Any] | None = None,
         optimizer: object = None,
     ) -> None:
         super().__init__()
         target_error = 0 if target_error is None else target_error
-        require_positive(states=states, trotter_steps=trotter_steps)
-        require_choice(("adapt", "ucc"), ansatz=ansatz)
-        require_choice(("determinant", "2p2h") if ansatz == "adapt" else ("determinant",), start=start)
-        _require_range((int,), 0, math.inf, max_layers=max_layers, restarts=restarts)
-        _require_range((int,), 1, MAX_STATES, states=states)
-        _require_range((int, float), 0, 1, target_error=target_error)
-        _require_range((int, float), 0, 0.3, precision=precision)
-        _require_range((int, float), 0.001, 1000, penalty=penalty)
+        if ansatz == "ucc" and start != "determinant":
+            raise ValueError(f"start must be determinant with ansatz=ucc, not {start!r}.")
         self.system, self.target_error, self.max_layers = system, target_error, max_layers
         self.states, self.ansatz, self.trotter_steps = min(states, len(system.space)), ansatz, trotter_steps
         self.start, self.restarts, self.penalty, self.precision = start, restarts, penalty, precision
@@ -142,24 +137,24 @@ class AdaptVQE(StepwiseModule):
                 *map(torch.tensor, (growth.angles, growth.gradient, growth.inverse)),
             ]
         return {
-            "levels": [dict(each.state_dict()) for each in self.levels],
-            "stalls": [dict(each.state_dict()) for each in self._stalls],
-            "eigenstates": [dict(each.state_dict()) for each in self._eigenstates],
+            "levels": [dict(ansatz.state_dict()) for ansatz in self.levels],
+            "stalls": [dict(ansatz.state_dict()) for ansatz in self._stalls],
+            "eigenstates": [dict(ansatz.state_dict()) for ansatz in self._eigenstates],
             "tried": list(self._tried),
             "growing": growing,
         }
 
     def restore(self, progress: dict[str, Any]) -> None:
-        self.levels: Any = nn.ModuleList(Ansatz(**each) for each in progress["levels"])
+        self.levels: Any = nn.ModuleList(Ansatz(**state) for state in progress["levels"])
         # Circuits that no level has claimed. Only eigenstates may be penalised without moving the minimum.
-        self._stalls = [Ansatz(**each) for each in progress["stalls"]]
-        self._eigenstates = [Ansatz(**each) for each in progress["eigenstates"]]
+        self._stalls = [Ansatz(**state) for state in progress["stalls"]]
+        self._eigenstates = [Ansatz(**state) for state in progress["eigenstates"]]
         self._tried: list[int] = list(progress["tried"])  # The determinants begun from, for this level.
         self._growth: Growth | None = None
         if progress["growing"]:
             excitations, *arrays = progress["growing"]
             self._growth = self._empty_circuit(self._tried[-1], self._avoided())
-            self._growth.resume(excitations, *(each.numpy().copy() for each in arrays))
+            self._growth.resume(excitations, *(array.numpy().copy() for array in arrays))
             self._cnots = sum(map(cnot_count, excitations))
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *arguments: Any) -> None:
@@ -172,7 +167,7 @@ class AdaptVQE(StepwiseModule):
         super()._load_from_state_dict(state, prefix, *arguments)
 
     def _avoided(self) -> list[np.ndarray]:
-        return [each.amplitudes(self.system) for each in (*self.levels, *self._eigenstates)]
+        return [ansatz.amplitudes(self.system) for ansatz in (*self.levels, *self._eigenstates)]
 
     def _empty_circuit(self, determinant: int, avoided: list[np.ndarray]) -> Growth:
         simulator = Simulator(self.system, determinant, avoided, self.penalty)
@@ -182,7 +177,7 @@ class AdaptVQE(StepwiseModule):
         """Start from the untried determinant that is lowest in energy, penalties included."""
         space, avoided = self.system.space, self._avoided()
         energies = self.system.operator.diagonal + sum(self.penalty * state**2 for state in avoided)
-        energies[[space.index(each) for each in self._tried]] = np.inf
+        energies[[space.index(determinant) for determinant in self._tried]] = np.inf
         determinant = int(space.basis[lowest_index(energies)])
         if self._first is not None and not (self._tried or self.levels):
             determinant = self._first
@@ -213,7 +208,7 @@ class AdaptVQE(StepwiseModule):
                 return
             best = candidates[int(np.argmin(energies))]
             self.levels.append(best)
-            self._eigenstates = [each for each in self._eigenstates if each is not best]
+            self._eigenstates = [ansatz for ansatz in self._eigenstates if ansatz is not best]
             self._stalls, self._tried, may_restart = [], [], True
         if len(self.levels) == self.states > 1:  # A later circuit may end below one that stopped short.
             self.levels = nn.ModuleList(sorted(self.levels, key=self._energy))
@@ -230,12 +225,3 @@ def _determinant(occupied: Sequence[int], system: ShellModel) -> int:
     determinant = sum(1 << qubit for qubit in set(occupied))
     system.space.index(determinant)
     return determinant
-
-
-def _require_range(kinds: tuple[type, ...], low: float, high: float, **values: float) -> None:
-    for name, value in values.items():
-        if type(value) not in kinds or not low <= value <= high:
-            span = f"from {low:g} to {high:g}" if high < math.inf else f"of at least {low:g}"
-            raise ValueError(
-                f"{name} must be a {'' if float in kinds else 'whole '}number {span}, not {value!r}."
-            )

@@ -2,17 +2,20 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import pairwise
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
-from qtorch.checks import require_positive
+from qtorch.arguments import Count, NonNegative, check
 from qtorch.models.minimised import OptimizerFactory, needs_fixed_objective, require_finite
-from qtorch.models.rl.replay import Replay, Steps
+from qtorch.models.rl.replay import Replay, Transitions
+
+_Chance = Annotated[NonNegative, Field(le=1)]
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,7 @@ class AgentSettings:
 
     Args:
         hidden: The widths of the network's hidden layers.
-        batch_size: Steps in each update.
+        batch_size: Transitions in each update.
         memory: The number of latest steps that they are drawn from.
         steps_per_update: Gates placed for each update.
         target_period: Updates between copies to the target network.
@@ -31,26 +34,19 @@ class AgentSettings:
         least_exploration: That chance's floor.
     """
 
-    hidden: Sequence[int] = (128, 128)
-    batch_size: int = 64
-    memory: int = 20_000
-    steps_per_update: int = 4
-    target_period: int = 100
-    discount: float = 0.88
-    horizon: int = 6
-    exploration_decay: float = 0.999
-    least_exploration: float = 0.05
+    hidden: Sequence[Count] = (128, 128)
+    batch_size: Count = 64
+    memory: Count = 20_000
+    steps_per_update: Count = 4
+    target_period: Count = 100
+    discount: _Chance = 0.88
+    horizon: Count = 6
+    exploration_decay: _Chance = 0.999
+    least_exploration: _Chance = 0.05
 
     def __post_init__(self) -> None:
-        if not isinstance(self.hidden, list | tuple):
-            raise ValueError(f"hidden must be a list of widths, such as [128,128], not {self.hidden!r}.")
-        for width in self.hidden:
-            require_positive(hidden=width)
-        for name in ("batch_size", "memory", "steps_per_update", "target_period", "horizon"):
-            require_positive(**{name: getattr(self, name)})
-        for name in ("discount", "exploration_decay", "least_exploration"):
-            if not isinstance(value := getattr(self, name), int | float) or not 0 <= value <= 1:
-                raise ValueError(f"{name} must be from 0 to 1, not {value!r}.")
+        for field in fields(self):
+            check(field.name, getattr(self, field.name), field.type)
 
 
 class QNetwork(nn.Module):
@@ -59,7 +55,7 @@ class QNetwork(nn.Module):
     def __init__(self, features: int, hidden: Sequence[int], actions: int) -> None:
         super().__init__()
         widths = [features, *hidden]
-        layers = [each for pair in pairwise(widths) for each in (nn.Linear(*pair), nn.LeakyReLU())]
+        layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.LeakyReLU())]
         self.layers = nn.Sequential(*layers, nn.Linear(widths[-1], 1 + actions))
 
     def forward(self, observations: Tensor) -> Tensor:
@@ -100,7 +96,7 @@ class DoubleDQN:
             return int(self._generator.choice(choices))
         return int(choices[self.network(torch.from_numpy(observation)).numpy()[choices].argmax()])
 
-    def learn(self, episode: Steps) -> None:
+    def learn(self, episode: Transitions) -> None:
         """Remember an episode, and make the updates that are due."""
         self.replay.add(episode)
         while self.updates < self.replay.added // self.settings.steps_per_update:
@@ -112,7 +108,7 @@ class DoubleDQN:
             if self.updates % self.settings.target_period == 0:
                 self.target.load_state_dict(self.network.state_dict())
 
-    def loss(self, now: Steps, later: Steps, weights: np.ndarray) -> Tensor:
+    def loss(self, now: Transitions, later: Transitions, weights: np.ndarray) -> Tensor:
         """The Huber loss of the values of the actions taken. The arguments come from `Replay.sample`."""
         with torch.no_grad():
             seen, allowed = torch.from_numpy(later.observations), torch.from_numpy(later.allowed)

@@ -1,11 +1,10 @@
 """The moving threshold: the error below which an episode counts as a success."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import NamedTuple
 
-from qtorch.checks import require_positive
-from qtorch.optim.derivative_free import require_above_zero
+from qtorch.arguments import Count, Positive, check
 
 _DROPS = 10  # Between two resets. Together they take the whole margin away.
 
@@ -30,14 +29,14 @@ class MovingThreshold:
         successes: After so many, the threshold drops by a tenth of the margin, at most ten times a period.
     """
 
-    start: float = 0.01
-    period: int = 500
-    margin: float = 1e-3
-    successes: int = 25
+    start: Positive = 0.01
+    period: Count = 500
+    margin: Positive = 1e-3
+    successes: Count = 25
 
     def __post_init__(self) -> None:
-        require_above_zero(start=self.start, margin=self.margin)
-        require_positive(period=self.period, successes=self.successes)
+        for field in fields(self):
+            check(field.name, getattr(self, field.name), field.type)
 
     def after(self, stage: Stage, error: float, success: bool) -> Stage:
         """The stage after an episode whose lowest error was `error`."""

@@ -37,7 +37,9 @@ class Records:
 
     def state_dict(self) -> list[Any]:
         """The circuits as plain values."""
-        return [(each.actions, each.angles.tolist(), each.energy) for each in self.by_size.values()]
+        return [
+            (circuit.actions, circuit.angles.tolist(), circuit.energy) for circuit in self.by_size.values()
+        ]
 
     def load_state_dict(self, state: list[Any]) -> None:
         """Replace the circuits with those of `state_dict`."""

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 
-class Steps(NamedTuple):
+class Transitions(NamedTuple):
     """S steps: what the agent saw, what it could do, what it did, and what it earned."""
 
     observations: np.ndarray
@@ -26,7 +26,7 @@ class Replay:
     def __init__(self, capacity: int, features: int, actions: int, discount: float, horizon: int) -> None:
         self.capacity, self.discount, self.horizon = capacity, discount, horizon
         self.added = 0
-        self._steps = Steps(
+        self._steps = Transitions(
             np.zeros((capacity, features), np.float32),
             np.zeros((capacity, actions), bool),
             np.zeros(capacity, np.int64),
@@ -37,7 +37,7 @@ class Replay:
     def __len__(self) -> int:
         return min(self.added, self.capacity)
 
-    def add(self, episode: Steps) -> None:
+    def add(self, episode: Transitions) -> None:
         """Store a whole episode, which must fit."""
         length = len(episode.actions)
         weights = self.discount ** np.arange(self.horizon)
@@ -48,14 +48,16 @@ class Replay:
         self._continues[rows] = np.arange(length) + self.horizon < length
         self.added += length
 
-    def sample(self, size: int, generator: np.random.Generator) -> tuple[Steps, Steps, np.ndarray]:
+    def sample(
+        self, size: int, generator: np.random.Generator
+    ) -> tuple[Transitions, Transitions, np.ndarray]:
         """Random steps, those `horizon` later, and the weight (size,) of the later ones' values.
 
         The weight is 0 where the episode ended in between. A later step is never overwritten first.
         """
         rows = generator.integers(len(self), size=size)
         now, later = (
-            Steps(*(each[chosen] for each in self._steps))
+            Transitions(*(column[chosen] for column in self._steps))
             for chosen in (rows, (rows + self.horizon) % len(self))
         )
         return now, later, self._continues[rows] * np.float32(self.discount**self.horizon)

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -12,16 +12,16 @@ from threadpoolctl import threadpool_limits
 from torch import nn
 
 from qtorch import backends
-from qtorch.checks import require_choice, require_positive
+from qtorch.arguments import Count, Positive, checked
 from qtorch.models.minimised import OptimizerFactory
 from qtorch.models.rl.agent import AgentSettings, DoubleDQN
 from qtorch.models.rl.curriculum import MovingThreshold, Stage
 from qtorch.models.rl.environment import Circuit, Environment
 from qtorch.models.rl.observation import log_distance, observe
 from qtorch.models.rl.records import Records
-from qtorch.models.rl.replay import Steps
+from qtorch.models.rl.replay import Transitions
 from qtorch.models.stepwise import StepwiseModule
-from qtorch.optim.derivative_free import draw_seed, require_above_zero
+from qtorch.optim.derivative_free import draw_seed
 from qtorch.physics.system import System, TrialState
 
 log = logging.getLogger(__name__)
@@ -74,24 +74,22 @@ class AnsatzSearch(StepwiseModule):
     task = "qtorch.tasks.ansatz_search.AnsatzSearchTask"
     actions: torch.Tensor
 
+    @checked
     def __init__(
         self,
         system: System,
         optimizer: OptimizerFactory = torch.optim.Adam,
-        episodes: int = 2500,
-        max_gates: int = 40,
-        target_error: float = 1.6e-3,
-        reference: str = "exact",
-        iterations: int = 30,
+        episodes: Count = 2500,
+        max_gates: Count = 40,
+        target_error: Positive = 1.6e-3,
+        reference: Literal["exact", "bound"] = "exact",
+        iterations: Count = 30,
         curriculum: MovingThreshold | None = None,
         agent: AgentSettings | None = None,
         backend: str | backends.Backend = "native",
     ) -> None:
         super().__init__()
         agent = agent or AgentSettings()
-        require_positive(episodes=episodes, max_gates=max_gates, iterations=iterations)
-        require_above_zero(target_error=target_error)
-        require_choice(("exact", "bound"), reference=reference)
         if agent.memory < max_gates:
             raise ValueError(f"The agent's memory must hold an episode of max_gates = {max_gates} steps.")
         if system.wires > MAX_WIRES:
@@ -140,9 +138,10 @@ class AnsatzSearch(StepwiseModule):
             self._keep(best.actions, (best.angles + np.pi) % (2 * np.pi) - np.pi)
             values = {
                 "episodes": self.stage.episodes,
-                "success_rate": float(np.mean([each.success for each in episodes])),
-                "mean_gates": float(np.mean([len(each.circuit.actions) for each in episodes])),
-                "median_error": float(np.median([each.circuit.energy for each in episodes])) - self.exact,
+                "success_rate": float(np.mean([episode.success for episode in episodes])),
+                "mean_gates": float(np.mean([len(episode.circuit.actions) for episode in episodes])),
+                "median_error": float(np.median([episode.circuit.energy for episode in episodes]))
+                - self.exact,
                 "threshold": self.reference + self.threshold - self.exact,
                 "exploration": self.agent.exploration,
                 "best_gates": len(best.actions),
@@ -187,7 +186,7 @@ class AnsatzSearch(StepwiseModule):
             errors.append(circuit.energy - self.reference)
             success, is_last = errors[-1] < self.threshold, len(circuit.actions) == self.max_gates
             steps.append((seen, allowed, action, reward(before, errors[-1], success, is_last)))
-        self.agent.learn(Steps(*map(np.array, zip(*steps, strict=True))))
+        self.agent.learn(Transitions(*map(np.array, zip(*steps, strict=True))))
         self.stage = self.curriculum.after(self.stage, min(errors), success)
         return Episode(circuit, success)
 

@@ -7,14 +7,14 @@ import torch
 from qtorch.models.rl import AgentSettings, MovingThreshold
 from qtorch.models.rl.agent import DoubleDQN
 from qtorch.models.rl.curriculum import Stage
-from qtorch.models.rl.replay import Replay, Steps
+from qtorch.models.rl.replay import Replay, Transitions
 
 
 def episode(rewards):
     """Each step observes its own reward."""
     length = len(rewards)
     seen = np.array(rewards, np.float32)[:, None]
-    return Steps(seen, np.ones((length, 3), bool), np.zeros(length, int), np.array(rewards, np.float32))
+    return Transitions(seen, np.ones((length, 3), bool), np.zeros(length, int), np.array(rewards, np.float32))
 
 
 def test_returns_stop_at_the_end_of_an_episode_and_survive_the_ring():

@@ -6,7 +6,6 @@ defaults:
   - /readout: direct
   - _self_
   - override /data: jets
-  - override /trainer: classifier
 
 tuned: {lr: 0.02, steps: 1000}
 

@@ -6,7 +6,6 @@ defaults:
   - /readout: direct
   - _self_
   - override /data: jets
-  - override /trainer: classifier
 
 tuned: {lr: 0.05, steps: 300}
 

@@ -6,7 +6,6 @@ defaults:
   - /readout: direct
   - _self_
   - override /data: pileup_features
-  - override /trainer: classifier
 
 tuned: {lr: 0.05, steps: 1000}
 

@@ -7,21 +7,9 @@ MAX_WIRES = 10_000
 MAX_GATES = 200_000
 MAX_LISTED_WIRES = 16
 
-# Settings that multiply a model's size in Python objects, which no check of its tensors would see in time.
-_LARGEST = {"wires": MAX_WIRES, "circuits": MAX_WIRES, "layers": 10_000, "convolutions": 1000, "rounds": 1000}
-
 
 class LimitError(ValueError):
     """A circuit is beyond a stated limit, on any backend."""
-
-
-def require_positive(**sizes: int) -> None:
-    """Raise a ValueError that names the first size that is not a positive whole number, or is too large."""
-    for name, size in sizes.items():
-        if not isinstance(size, int) or size < 1:
-            raise ValueError(f"{name} must be a positive whole number, not {size!r}.")
-        if size > _LARGEST.get(name, size):
-            raise ValueError(f"{name} is {size:,}, and the limit is {_LARGEST[name]:,}.")
 
 
 def require_circuit_size(wires: int = 0, gates: int = 0) -> None:

@@ -99,7 +99,7 @@ class Calibration(MinimisedModule):
 
         def circuit(inputs: Tensor, weights: Tensor) -> Any:
             for angles in weights:
-                qml.RY(inputs[..., 0] / 2, 0)
+                qml.RY(inputs[..., 0], 0)
                 qml.Rot(*angles, 0)
             return qml.expval(qml.Z(0))
 

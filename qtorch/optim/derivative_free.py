@@ -69,10 +69,3 @@ class DerivativeFreeOptimizer(Optimizer):
 def draw_seed() -> int:
     """A seed from torch's generator, so that `torch.manual_seed` fixes all that follows from it."""
     return int(torch.randint(2**31, ()))
-
-
-def require_above_zero(**values: float) -> None:
-    """Raise a ValueError that names the first value that is not a positive, finite number."""
-    for name, value in values.items():
-        if not isinstance(value, int | float) or not 0 < value < math.inf:
-            raise ValueError(f"{name} must be a number above zero, not {value!r}.")

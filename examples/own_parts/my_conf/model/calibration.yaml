@@ -2,7 +2,7 @@
 defaults:
   - override /data: showers
 
-tuned: {lr: 0.1, steps: 300}
+tuned: {lr: 0.1, steps: 400}
 
 model:
   _target_: my_task.Calibration

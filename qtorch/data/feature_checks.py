@@ -20,7 +20,7 @@ _IDENTIFIER = re.compile(
     r"|id|idx|uid|index|event|evt|run|lumi|lumiblock|luminosityblock|entry|row|unnamed.*|__index_level_\d+__"
 )
 _NAMED_NUMBER = re.compile(r".*([_ .](?i:id|idx|index|key|uid)|[a-z](Id|ID|Idx|Index|Key)|(?i:barcode))")
-_WEIGHT = re.compile(r"(event|evt|mc|gen|sample|total)?[_ ]?(weights?|wgt)")
+_WEIGHT = re.compile(r".*(weights?|wgt)([_ .].*)?")
 _LEAST_ROWS = 30  # In fewer, a pattern may be chance.
 _MOST_CATEGORIES = 100  # A whole number with more values is no particle type or layer.
 _MOST_LISTED = 4
@@ -145,6 +145,9 @@ def _fault_of_values(column: Column, truth: Truth) -> str | None:
     if (sample % 1).any():
         return None
     distinct = len(pd.unique(sample))
+    is_code = len(lowest) > 1 and distinct <= min(_MOST_CATEGORIES, len(sample) / 10)
+    if is_code and pd.Series(truth.classes).groupby(sample).nunique().max() == 1:
+        return "a code of the label"
     if distinct == len(sample) and (_is_ordered(sample) or np.ptp(sample) < 2 * len(values)):
         return "numbering the rows"
     if distinct > min(_MOST_CATEGORIES, len(sample) / 2) and _NAMED_NUMBER.fullmatch(name):

@@ -38,7 +38,7 @@ def boosted_tree_scores(data: ClassificationData) -> Tensor:
             random_state=0,
         )
         # Binning is many times slower with weights, even if they are all 1.
-        return trees.fit(inputs, labels, None if data.training.weights is None else weights, **held_out)
+        return trees.fit(inputs, labels, None if data.training.loss_weights is None else weights, **held_out)
 
     # On data of this size, OpenMP's waiting threads cost more than they give.
     with threadpool_limits(1, "openmp"):

@@ -18,7 +18,7 @@ def write_fixed(path, frame):
     """As `DataFrame.to_hdf` does by default."""
     with h5py.File(path, "w") as file:
         group = file.create_group("df")
-        group.attrs.update(pandas_type=np.bytes_("frame"), nblocks=2)
+        group.attrs.update(pandas_type="frame", nblocks=2)
         for block, names in enumerate([["pt", "eta"], ["kind"]]):
             group[f"block{block}_items"], group[f"block{block}_values"] = np.bytes_(names), frame[names]
 

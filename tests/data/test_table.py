@@ -98,6 +98,8 @@ def test_one_of_several_trees_must_be_named(frame, tmp_path):
         ("pt,kind\n1,0\n2,0\n", "at least two classes"),
         ("pt,kind\n1,0\n2,1\n3,1\n", "too few"),
         ("pt,kind\n1,0\n2,1,7\n", "line 3"),
+        ("kind pt eta\n0 1 2\n1 3\n", "line 3 ends after 2 of 3"),
+        ("kind,pt,eta\n0,1,\n0,1,2\n1,3", "line 4 ends after 2 of 3"),
         ("pt,PT,kind\n1,2,0\n", "more than one column named 'pt'"),
         ("pt;kind\n1,234;0\n2,500;1\n", "'1,234' on line 2 is ambiguous"),
         ("pt;eta;kind\n1.234;0,5;0\n2.500;1,5;1\n", "'1.234' on line 2 is ambiguous"),

@@ -64,7 +64,7 @@ def truth_code(events, rng):
 @pytest.mark.parametrize(
     ("column", "given"),
     [
-        (truth_code, "label"),
+        (lambda events, rng: np.where(events.index % 50, truth_code(events, rng), 0), "label"),
         (lambda events, rng: events.y ^ (rng.random(len(events)) < 0.03), "label"),
         (lambda events, rng: np.where(events.y, rng.normal(125, 2, len(events)), np.nan), "label"),
         (lambda events, rng: events.w * np.where(events.y, 0.003, 10), "label"),
@@ -81,6 +81,13 @@ def test_a_default_feature_that_gives_the_answer_stops_the_run(events, column, g
     assert prepared(events, weight="w", exclude=["ext*"]).features == ["x", "z"]
     assert prepared(events, weight="w", features=["x", "extra"]).features == ["x", "extra"]
     assert "all but gives" in caplog.text
+
+
+def test_an_exact_truth_code_and_a_named_weight_are_left_out(events, caplog):
+    rng = np.random.default_rng(1)
+    events = events.assign(pdg=truth_code(events, rng), KaggleWeight=rng.random(len(events)) + events.y)
+    assert prepared(events).features == ["x", "z"]
+    assert "a code of the label ('pdg')" in caplog.text
 
 
 def test_a_strong_feature_and_the_factors_of_a_weight_are_no_leak(events):

@@ -1,6 +1,5 @@
 """Opening a table, whatever its format."""
 
-import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
@@ -17,8 +16,6 @@ from qtorch.data.readers.text import read_csv
 
 Origin: TypeAlias = Path | pd.DataFrame | Mapping[str, Any]
 """A file, a DataFrame, or arrays by name"""
-
-_GRID_SUFFIX = re.compile(r"(\.\d+)+$")  # The grid numbers its attempts, as in DAOD.pool.root.1.
 
 
 class Format(NamedTuple):
@@ -68,6 +65,12 @@ def title_of(origin: Origin) -> str:
     return "the DataFrame" if isinstance(origin, pd.DataFrame) else "the arrays"
 
 
+def _is_root(path: Path) -> bool:
+    """The grid adds a number to a file's name, as in DAOD.pool.root.1, so the content decides."""
+    with path.open("rb") as stream:
+        return stream.read(5) == b"root\0"
+
+
 def _opener(origin: Origin, expected: Collection[str], format: Format) -> AbstractContextManager[TableFile]:
     if isinstance(origin, pd.DataFrame):
         levels = [name for name in origin.index.names if name is not None and name not in origin]
@@ -82,7 +85,7 @@ def _opener(origin: Origin, expected: Collection[str], format: Format) -> Abstra
     if origin.is_dir():
         raise ValueError(f"it is a folder. Name a file, or several as in '{origin}/*.root'.")
     # Each library loads only when a file needs it.
-    match Path(_GRID_SUFFIX.sub("", origin.name)).suffix.lower():
+    match ".root" if _is_root(origin) else origin.suffix.lower():
         case ".root":
             from qtorch.data.readers.root import open_tree
 

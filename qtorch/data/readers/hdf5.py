@@ -37,7 +37,7 @@ def open_hdf5(path: Path, key: str | None) -> Iterator[TableFile]:
         if isinstance(node, h5py.Dataset):
             columns = array_columns({"": node})
         elif layout := _layout(node):
-            columns = _fixed_columns(node) if layout == b"frame" else _table_columns(node)
+            columns = _fixed_columns(node) if layout == "frame" else _table_columns(node)
         else:
             columns = array_columns(
                 {name: each for name, each in node.items() if isinstance(each, h5py.Dataset)}
@@ -66,9 +66,9 @@ class _Verbatim:
         return values
 
 
-def _layout(node: Any) -> bytes | None:
-    kind = node.attrs.get("pandas_type")
-    return bytes(kind) if kind in (b"frame", b"frame_table") else None
+def _layout(node: Any) -> str | None:
+    (kind,) = _texts([node.attrs.get("pandas_type")])
+    return kind if kind in ("frame", "frame_table") else None
 
 
 def _fixed_columns(group: h5py.Group) -> dict[str, Stored]:
@@ -91,7 +91,7 @@ def _fixed_columns(group: h5py.Group) -> dict[str, Stored]:
             group.file.filename,
         )
     index = group.get("axis1")
-    if index is not None and index.dtype.kind in "iu" and (name := index.attrs["name"]) != b"N.":
+    if index is not None and index.dtype.kind in "iu" and (name := index.attrs.get("name", b"N.")) != b"N.":
         columns.setdefault(_texts([name])[0], Stored(index))
     return columns
 

@@ -49,6 +49,7 @@ def read_csv(
     cells = cells.fillna("").apply(lambda column: column.str.strip())
     cells.index = pd.RangeIndex(start + 1, start + 1 + len(cells), name="line")
     filled = cells != ""
+    _refuse_short_rows(cells[filled.any(axis=1)], text, start, delimiter)
     if not header:
         cells = cells.loc[filled.any(axis=1), : filled.any(axis=0)[::-1].idxmax()]
         return _with_decimal_points(cells, decimal_comma)
@@ -123,13 +124,29 @@ def _fields(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
 
 
-def _with_decimal_points(table: pd.DataFrame, decimal_comma: bool) -> pd.DataFrame:
-    """Turn decimal commas into points. What may be a thousands separator is refused, not guessed at."""
-    numeric = [
+def _refuse_short_rows(cells: pd.DataFrame, text: str, start: int, delimiter: str) -> None:
+    """pandas pads a line that ends early, so a truncated or shifted row would pass for missing values."""
+    last = max(_numeric_columns(cells.iloc[1:]), default=0)
+    if not len(doubtful := cells.index[1:][cells[last].iloc[1:] == ""]):
+        return
+    lines = text.split("\n")
+    rows = (line.split() for line in lines) if delimiter == " " else csv.reader(lines, delimiter=delimiter)
+    widths = pd.Series(map(len, rows)).rename(lambda place: start + 1 + place).reindex(doubtful)
+    if len(short := widths[widths <= last]):
+        raise ValueError(f"line {short.index[0]} ends after {short.iloc[0]} of {cells.shape[1]} fields.")
+
+
+def _numeric_columns(table: pd.DataFrame) -> list[int]:
+    return [
         place
         for place, cells in table.items()
         if cells[cells != ""][:1000].str.fullmatch(_NUMBER).mean() > 0.5
     ]
+
+
+def _with_decimal_points(table: pd.DataFrame, decimal_comma: bool) -> pd.DataFrame:
+    """Turn decimal commas into points. What may be a thousands separator is refused, not guessed at."""
+    numeric = _numeric_columns(table)
     commas = {place: table[place][table[place].str.contains(",", regex=False)] for place in numeric}
     commas = {place: cells for place, cells in commas.items() if len(cells)}
     if not commas:

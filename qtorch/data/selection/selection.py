@@ -144,9 +144,8 @@ class _Reader:
             self.others = [
                 name for name in file.flat if name not in named and self.request.others(file, name)
             ]
-            self.unread = {
-                "with several values in a row": [name for name in file.jagged if name not in named]
-            }
+            lists = [name for name in file.jagged if name not in named and f"{name}[0]" not in file]
+            self.unread = {"with several values in a row": lists}
             return
         flat = set(file.flat)
         if lacking := [name for name in self.others if file.find(name) not in flat]:

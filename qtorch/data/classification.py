@@ -18,7 +18,7 @@ from qtorch.data.examples import MEMORY_VALUES, Examples
 from qtorch.data.labels import Label, class_indices, find_classes
 from qtorch.data.splits import at_most, split_rows
 from qtorch.data.weights import balanced, positive_weights
-from qtorch.nn.kernel import Batch
+from qtorch.nn.kernel import WeightedBatch
 
 log = logging.getLogger(__name__)
 
@@ -159,23 +159,23 @@ class ClassificationData(LightningDataModule, ABC):
             lines.append(f"{count:,} negative weights are spread over the training events that resemble them")
         return lines
 
-    def training_sample(self, rows: int = _FITTING_ROWS) -> Batch:
+    def training_sample(self, rows: int = _FITTING_ROWS) -> WeightedBatch:
         """One batch of at most `rows` training examples, and of no more than fit in memory."""
         rows = min(rows, MEMORY_VALUES // int(np.prod(self.input_shape)))
         return self.one_batch(at_most(self.training, rows, self.split_seed))
 
-    def one_batch(self, examples: Examples) -> Batch:
+    def one_batch(self, examples: Examples) -> WeightedBatch:
         """Inputs (N, ...), class indices (N,) and the loss's weights (N,) of all the `examples`."""
         return self._collator(_whole(examples))(np.arange(len(examples)))
 
-    def train_dataloader(self) -> Batches[Batch]:
+    def train_dataloader(self) -> Batches[WeightedBatch]:
         size = self.batch_size or len(_whole(self.training))
         return Batches(len(self.training), size, self._collator(self.training), training=True)
 
-    def val_dataloader(self) -> Batches[Batch]:
+    def val_dataloader(self) -> Batches[WeightedBatch]:
         return Batches(len(self.validation), EVALUATION_ROWS, self._collator(self.validation))
 
-    def test_dataloader(self) -> Batches[Batch]:
+    def test_dataloader(self) -> Batches[WeightedBatch]:
         return Batches(len(self.test), EVALUATION_ROWS, self._collator(self.test))
 
     predict_dataloader = test_dataloader
@@ -188,7 +188,7 @@ class ClassificationData(LightningDataModule, ABC):
         self.classes, self.input_shape = state_dict["classes"], state_dict["input_shape"]
         self.generated = state_dict["generated"]
 
-    def _collator(self, examples: Examples) -> Callable[[np.ndarray], Batch]:
+    def _collator(self, examples: Examples) -> Callable[[np.ndarray], WeightedBatch]:
         """Cuts a batch as one slice of each array. The weights of all the `examples` have a mean of 1."""
         weights = next(
             each
@@ -201,7 +201,7 @@ class ClassificationData(LightningDataModule, ABC):
             (weights / weights.mean()).astype(np.float32),
         )
 
-        def collate(rows: np.ndarray) -> Batch:
+        def collate(rows: np.ndarray) -> WeightedBatch:
             inputs, classes, weights = (torch.from_numpy(np.asarray(array[rows])) for array in arrays)
             return inputs, classes, weights
 

@@ -16,7 +16,7 @@ from qtorch.data.classification import EVALUATION_ROWS
 from qtorch.metrics import ClassScores
 from qtorch.models.minimised import DEFAULT_LR, MinimisedModule, OptimizerFactory, gathered, require_finite
 from qtorch.nn import QSVM, Preprocessing
-from qtorch.nn.kernel import Batch
+from qtorch.nn.kernel import WeightedBatch
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +72,7 @@ class Classifier(MinimisedModule):
         """The validation of the weights that training ends with"""
         # A buffer, so that training a loaded model further does not change its preprocessing.
         self.prepared = nn.Buffer(torch.tensor(False))
-        self._validated: list[Batch] = []
+        self._validated: list[WeightedBatch] = []
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Class probabilities (batch, classes) of raw `inputs`, in float64 so that sure ones do not tie."""
@@ -199,7 +199,7 @@ class Classifier(MinimisedModule):
                 module.fit(inputs)
         self.prepared.fill_(True)
 
-    def _weighted(self, batch: Sequence[Tensor]) -> Batch:
+    def _weighted(self, batch: Sequence[Tensor]) -> WeightedBatch:
         """Inputs, class indices and weights, from a loader that may give no weights."""
         inputs, labels, *weights = batch
         inputs, labels = inputs.to(self.dtype), labels.long().flatten()

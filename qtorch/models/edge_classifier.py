@@ -5,7 +5,7 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from qtorch.data.tracking.trackml import Batch
+from qtorch.data.tracking.trackml import GraphBatch
 from qtorch.models.minimised import ADAM, MinimisedModule, OptimizerFactory
 from qtorch.nn import Graph
 
@@ -58,15 +58,15 @@ class EdgeClassifier(MinimisedModule):
             group.update(optimizer.defaults)  # Undoes the first step of the schedule.
         return optimizer
 
-    def training_step(self, batch: Batch) -> Tensor:
+    def training_step(self, batch: GraphBatch) -> Tensor:
         with torch.set_grad_enabled(self.uses_gradients):
             return self.record_training(len(batch[1]), **self._means(*batch))
 
-    def validation_step(self, batch: Batch | None) -> None:
+    def validation_step(self, batch: GraphBatch | None) -> None:
         if batch is not None:
             self.record_validation(len(batch[1]), **self._means(*batch))
 
-    def predict_step(self, batch: Batch | Graph) -> Tensor:
+    def predict_step(self, batch: GraphBatch | Graph) -> Tensor:
         """The probability (E,) that each edge of a graph is true, with or without its labels."""
         return self(batch if isinstance(batch, Graph) else batch[0])
 

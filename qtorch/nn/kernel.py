@@ -21,7 +21,7 @@ from qtorch.nn.layer import QuantumLayer
 from qtorch.nn.preprocessing import Preprocessing, Reduction, Scaling
 from qtorch.nn.vqc import choose_wires
 
-Batch = tuple[Tensor, Tensor, Tensor]
+WeightedBatch = tuple[Tensor, Tensor, Tensor]
 """Inputs (batch, ...), class indices (batch,) and event weights (batch,)"""
 
 _MAX_OVERLAP_CIRCUITS = 4_000_000
@@ -129,7 +129,7 @@ class QSVM(nn.Module):
         return self._logits(self._margins(inputs, self._support_points)(self.coefficients))
 
     @torch.no_grad()
-    def solve(self, training: Batch, validation: Batch) -> Tensor:
+    def solve(self, training: WeightedBatch, validation: WeightedBatch) -> Tensor:
         """Fit the machine, calibrate its probabilities on `validation`, and return the logits there."""
         points = self.points(encoded := self.encode(training[0]))
         kernel = self.kernel(points, points).cpu().double().numpy()
@@ -170,7 +170,7 @@ class _Solution(NamedTuple):
 
 
 def _machines(
-    kernel: np.ndarray, training: Batch, classes: int, penalty: float
+    kernel: np.ndarray, training: WeightedBatch, classes: int, penalty: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Coefficients (N, machines) and intercepts of each class against the rest. Two classes need one."""
     labels, weights = (part.cpu().numpy() for part in training[1:])
@@ -184,7 +184,7 @@ def _machines(
 
 
 def _calibrate(
-    coefficients: np.ndarray, intercepts: np.ndarray, times_kernel: Callable, validation: Batch
+    coefficients: np.ndarray, intercepts: np.ndarray, times_kernel: Callable, validation: WeightedBatch
 ) -> _Solution:
     """Turn margins into logits by logistic regression (Platt scaling), folded into the coefficients."""
     labels, weights = (part.cpu().numpy() for part in validation[1:])

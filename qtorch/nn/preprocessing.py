@@ -17,14 +17,14 @@ Scaling = Literal["auto", "quantile", "standard", "arctan", "root", "transient",
 Reduction = Literal["pca", "resize"]
 
 
-class Step(nn.Module):
+class PreprocessingStep(nn.Module):
     """One stage of preprocessing."""
 
     def fit(self, inputs: Tensor) -> None:
         """Learn from training `inputs` (batch, ...)."""
 
 
-class Standardise(Step):
+class Standardise(PreprocessingStep):
     """(x − mean) / standard deviation, for each value of an input of this `shape`."""
 
     mean: Tensor
@@ -50,7 +50,7 @@ class Arctan(Standardise):
         return super().forward(inputs).atan()
 
 
-class Quantiles(Step):
+class Quantiles(PreprocessingStep):
     """Each feature's rank in the training data, spread evenly over ±√3, which gives unit variance.
 
     Units, long tails and placeholders such as −999 then make no difference. Equal values share a rank.
@@ -81,7 +81,7 @@ class Quantiles(Step):
         return self.ranks.gather(1, lower).lerp(self.ranks.gather(1, upper), share).T.reshape(inputs.shape)
 
 
-class Root(Step):
+class Root(PreprocessingStep):
     """The signed square root of each pixel, on a common scale, so that a bright core cannot hide the rest."""
 
     scale: Tensor
@@ -97,7 +97,7 @@ class Root(Step):
         return inputs.abs().sqrt().copysign(inputs) / self.scale
 
 
-class Transient(Step):
+class Transient(PreprocessingStep):
     """For smooth curves from a common start: (batch, channels, times) to (batch, channels, 1 + times).
 
     A curve becomes the logarithm of its size, followed by its shape, so that faint curves are as legible as
@@ -144,7 +144,7 @@ class Transient(Step):
         return torch.cat([(size + self.FLOOR * self.faint).log(), inputs / (size + self.faint)], dim=2)
 
 
-class PCA(Step):
+class PCA(PreprocessingStep):
     """The leading principal components, (batch, ...) to (batch, components), with a mean variance of 1."""
 
     mean: Tensor
@@ -169,7 +169,7 @@ class PCA(Step):
         return (inputs.flatten(1) - self.mean) @ self.axes
 
 
-class Resize(Step):
+class Resize(PreprocessingStep):
     """Averages images (batch, channels, height, width) down to `size`."""
 
     def __init__(self, size: tuple[int, int]) -> None:
@@ -208,7 +208,7 @@ class Preprocessing(nn.Sequential):
     ) -> None:
         if scaling == "auto":
             scaling = _USUAL_SCALINGS.get(len(input_shape), "root")
-        steps: list[Step] = [] if scaling == "none" else [_SCALINGS[scaling](input_shape)]
+        steps: list[PreprocessingStep] = [] if scaling == "none" else [_SCALINGS[scaling](input_shape)]
         shape = steps[0].output_shape if steps and isinstance(steps[0], Transient) else tuple(input_shape)
         if width is not None and math.prod(shape) > width:
             _announce_reduction(shape, width, reduction)
@@ -226,7 +226,7 @@ class Preprocessing(nn.Sequential):
     def fit(self, inputs: Tensor) -> None:
         """Fit each step in turn to training `inputs` (batch, *input_shape)."""
         for step in self:
-            assert isinstance(step, Step)
+            assert isinstance(step, PreprocessingStep)
             step.fit(inputs)
             inputs = step(inputs)
 

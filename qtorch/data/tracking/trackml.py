@@ -40,7 +40,7 @@ from qtorch.physics.tracking.segments import MAX_PHI_SLOPE, MAX_Z0
 log = logging.getLogger(__name__)
 
 Events = dict[str, Event]
-Batch = tuple[Graph, Tensor]
+GraphBatch = tuple[Graph, Tensor]
 
 _MAX_PARTS, _MAX_EVENTS = 1000, 100_000
 
@@ -183,26 +183,26 @@ class TrackMLData(LightningDataModule):
             lines.append(f"{name.capitalize()}: {size}, {', '.join(origin)}")
         return lines
 
-    def train_dataloader(self) -> Batches[Batch]:
+    def train_dataloader(self) -> Batches[GraphBatch]:
         return self._loader(self._pieces["training"], training=True)
 
-    def val_dataloader(self) -> Batches[Batch]:
+    def val_dataloader(self) -> Batches[GraphBatch]:
         return self._loader(self._pieces["validation"], training=False)
 
-    def test_dataloader(self) -> Batches[Batch]:
+    def test_dataloader(self) -> Batches[GraphBatch]:
         return self._loader(self._pieces["test"], training=False)
 
     predict_dataloader = test_dataloader
 
-    def _loader(self, pieces: list[_Piece], training: bool) -> Batches[Batch]:
-        def collate(chosen: np.ndarray) -> Batch:
+    def _loader(self, pieces: list[_Piece], training: bool) -> Batches[GraphBatch]:
+        def collate(chosen: np.ndarray) -> GraphBatch:
             graphs, labels = zip(*(self._batch(pieces[index]) for index in chosen), strict=True)
             return join_graphs(graphs), torch.cat(labels)
 
         return Batches(len(pieces), 1, collate, training)
 
-    def _batch(self, piece: _Piece) -> Batch:
-        def make() -> Batch:
+    def _batch(self, piece: _Piece) -> GraphBatch:
+        def make() -> GraphBatch:
             graph = self._groups(piece.event)[piece.group]
             if self.wedges > 1:
                 graph = subgraph(graph, wedge_numbers(graph, self.wedges) == piece.wedge)

@@ -22,6 +22,7 @@ Shapes are in brackets, such as (batch, features). A class also has the members 
 `python -m scripts.api_reference` writes this page from the source."""
 _ALSO_PUBLIC = {
     "qtorch.backends": ["Device"],
+    "qtorch.backends.plugin": ["QTorchQubit"],
     "qtorch.cli.checkpoint": ["load_run"],
     "qtorch.data.event_files": ["find_events", "read_event"],
     "qtorch.metrics.tagging": ["best_cut", "tag", "tagging_summary"],

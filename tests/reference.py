@@ -29,23 +29,36 @@ def gradients(output, tensors):
     if not output.requires_grad:
         return [torch.zeros_like(tensor) for tensor in tensors]
     return torch.autograd.grad(
-        parts @ mix.to(parts.device), tensors, allow_unused=True, materialize_grads=True
+        parts @ mix.to(parts.device), tensors, retain_graph=True, allow_unused=True, materialize_grads=True
     )
 
 
-def assert_matches(function, shapes, inputs, *, backend=None, dtype=torch.float64, device=None, native=True):
-    """Compare a layer's values and gradients with the reference, and return the layer."""
+def assert_matches(
+    function,
+    shapes,
+    inputs,
+    *,
+    backend=None,
+    dtype=torch.float64,
+    device=None,
+    execution="compiled",
+    on_device=False,
+):
+    """Compare a layer's values and gradients with the reference, and return the layer.
+
+    With ``on_device``, the function is also compared as a bare QNode on qtorch.qubit.
+    """
     torch.manual_seed(0)
     circuit = function if device is None else qml.QNode(function, device)
-    layer = QuantumLayer(circuit, shapes, backend=backend).to(dtype)
+    layer = QuantumLayer(circuit, shapes, backend=backend, batch="rows").to(dtype)
     ours_in = inputs.detach().to(dtype.to_complex() if inputs.is_complex() else dtype).requires_grad_()
     theirs_in = (
         ours_in.detach().to(torch.complex128 if inputs.is_complex() else torch.float64).requires_grad_()
     )
     weights = {name: each.detach().double().requires_grad_() for name, each in layer.qnode_weights.items()}
 
-    assert ("PennyLane runs it" not in layer.explain(ours_in)) == native, layer.explain(ours_in)
     ours = layer(ours_in).reshape(len(inputs), -1)
+    assert layer.execution == execution, layer.explain()
     theirs = reference(function, theirs_in, weights, device)
     # On some gates default.mixed itself differs from default.qubit by 1e-8.
     precise = 1e-6 if device is not None and device.name == "default.mixed" else 1e-9
@@ -57,7 +70,15 @@ def assert_matches(function, shapes, inputs, *, backend=None, dtype=torch.float6
         check_dtype=False,
         **tolerance,
     )
-    if ALSO_ON_GPU and native:
+    if on_device:
+        plugin = qml.device("qtorch.qubit", None if device is None else device.wires)
+        replayed = reference(function, theirs_in, weights, plugin)
+        assert plugin.fallback is None
+        torch.testing.assert_close(replayed, theirs, check_dtype=False, **tolerance)
+        torch.testing.assert_close(
+            *(gradients(each, [theirs_in, *weights.values()]) for each in (replayed, theirs)), **tolerance
+        )
+    if ALSO_ON_GPU and execution != "pennylane":
         _assert_gpu_agrees(layer, ours_in, tolerance)
     return layer
 

@@ -158,7 +158,7 @@ def wide(inputs, weights):
 def branching(inputs, weights):
     for wire in range(40):
         qml.RY(weights if inputs.sum() > 0 else 0.1, wire)
-    return qml.expval(qml.Z(0))
+    return qml.probs(range(40))
 
 
 def listed(inputs, weights):

@@ -1,92 +1,154 @@
-"""Decide how a QNode runs on a backend: compiled if it can be, and otherwise through PennyLane."""
+"""Decide how a layer runs its QNode: compiled if its function is known to be pure, and otherwise replayed."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+import warnings
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from qtorch.backends import Backend, resolve
+from qtorch.backends import batches
+from qtorch.backends.batches import Batching, Reading
 from qtorch.backends.compiled import CompiledCircuit
-from qtorch.backends.native import NativeBackend
-from qtorch.backends.pennylane import PennyLaneBackend
-from qtorch.backends.qnode import EXACT_SIMULATORS, QNodeCircuit
+from qtorch.backends.replayed import ReplayedCircuit, call_function
+from qtorch.backends.routing import Router
+from qtorch.checks import LimitError
 from qtorch.circuit.guards import Guard
-from qtorch.circuit.inspection import is_library
 from qtorch.circuit.symbols import UntraceableError
-from qtorch.circuit.trace import trace
+from qtorch.circuit.trace import Trace, TracingError, isolated, trace
 from qtorch.engine.memory import require_memory
 
-Circuit = CompiledCircuit | QNodeCircuit
+Circuit = CompiledCircuit | ReplayedCircuit
+
+RESTLESS_CALLS = 8
+"""A function whose values have changed before this many calls in a row is replayed for a while."""
+REPLAYED_CALLS = 200
 
 
-@torch.inference_mode(False)  # Or the tensors that a runner keeps could never take part in training.
-def circuit_for(
-    qnode: Any,
-    backend: Backend | None,
-    guard: Guard,
-    input_name: str,
-    inputs: Tensor,
-    weights: Mapping[str, Tensor],
-    dtype: torch.dtype,
-) -> Circuit:
-    """A circuit for tensors shaped like these, which computes in ``dtype``."""
-    chosen = resolve(backend)
-    if isinstance(chosen, NativeBackend) and chosen.noise and qnode.shots and not chosen.shots:
-        chosen = backend = replace(chosen, shots=qnode.shots.total_shots)
-    try:
-        if reason := _special_request(qnode, backend) or guard.problem:
+class Choice:
+    """The circuits of one QNode, for tensors of one width, precision and device. It computes in ``dtype``."""
+
+    def __init__(
+        self,
+        qnode: Any,
+        router: Router,
+        input_name: str,
+        names: Sequence[str],
+        batch: Batching | None,
+        dtype: torch.dtype,
+    ) -> None:
+        self._qnode, self._router, self._input_name = qnode, router, input_name
+        self._names, self._batch, self._dtype = names, batch, dtype
+        self.guard: Guard | None = None
+        self._compiled: CompiledCircuit | None = None
+        self._reason = ""
+        self._circuits: dict[int, Circuit] = {}
+        self._readings: dict[bool, Reading] = {}
+        self._changes = self._pause = 0
+
+    def circuit(self, inputs: Tensor, weights: Sequence[Tensor]) -> Circuit:
+        """What runs these inputs, of shape ``(*batch, features)``, now."""
+        if self._pause:
+            self._pause -= 1
+        elif self.guard is not None and self.guard.holds():
+            self._changes = 0
+        else:
+            self._renew(inputs, dict(zip(self._names, weights, strict=True)))
+        # Whether two readings of a batch differ depends on whether it has no rows, one row or several.
+        rows = min(inputs.numel() // (inputs.shape[-1] or 1), 2) if inputs.ndim > 1 else 0
+        if rows not in self._circuits:
+            self._circuits[rows] = self._for_batches(
+                inputs, dict(zip(self._names, weights, strict=True)), rows
+            )
+        return self._circuits[rows]
+
+    @torch.inference_mode(False)  # Or the tensors that a runner keeps could never take part in training.
+    def _renew(self, inputs: Tensor, weights: Mapping[str, Tensor]) -> None:
+        if torch.jit.is_tracing():
+            raise RuntimeError("torch.jit.trace cannot record a QuantumLayer. Use torch.compile.")
+        self.guard, self._compiled, self._circuits = None, None, {}
+        if self._changes >= RESTLESS_CALLS:
+            self._changes, self._pause = RESTLESS_CALLS - 2, REPLAYED_CALLS
+            self._reason = "what it reads changes at every call"
+            return
+        self._changes += 1
+        guard = None
+        try:
+            try:
+                guard = Guard(self._qnode.func)
+                traced = self._trace(guard, inputs, weights)
+            except (LimitError, UntraceableError):
+                raise
+            except Exception as error:
+                raise TracingError(f"tracing it failed with {error!r}") from error
+            backend = self._router.backend_for(self._qnode.shots)
+            if (
+                not backend.capabilities.native or backend.capabilities.shots
+            ):  # The engine checks this itself.
+                require_memory(traced.program.columns * self._dtype.itemsize, "One row of the output")
+            runner = backend.runner(traced.program, self._dtype, inputs.device)
+            self._compiled = CompiledCircuit(traced, runner, self._dtype)
+        except UntraceableError as reason:
+            if isinstance(reason, TracingError) and str(reason) != self._reason:
+                warnings.warn(
+                    f"QuantumLayer replays this circuit, which is slower, because {reason}.", stacklevel=2
+                )
+            self._reason = str(reason)
+        self.guard = guard or Guard(len)
+
+    def _trace(self, guard: Guard, inputs: Tensor, weights: Mapping[str, Tensor]) -> Trace:
+        qnode, router = self._qnode, self._router
+        if reason := router.foreign or _special_request(qnode) or guard.problem:
             raise UntraceableError(reason)
-        dense = isinstance(chosen, NativeBackend) and not chosen.shots
+        capabilities = router.backend_for(qnode.shots).capabilities
+        dense = capabilities.native and not capabilities.shots
         row = torch.empty(inputs.shape[-1:], dtype=inputs.dtype, device=inputs.device)
-        traced = trace(qnode.func, input_name, row, weights, dtype, qnode.device.wires, dense)
-        if qnode.device.name == "default.mixed" and traced.program.keeps_phase:
-            raise UntraceableError("it needs the whole density matrix as an output")
-        if not dense:  # The engine makes this check itself.
-            require_memory(traced.program.columns * dtype.itemsize, "One row of the output")
-        return CompiledCircuit(traced, chosen.runner(traced.program, dtype, inputs.device), dtype)
-    except UntraceableError as error:
-        if isinstance(chosen, PennyLaneBackend) or chosen.capabilities.shots:
-            _require_replaceable(qnode.device)
-        if isinstance(chosen, NativeBackend) and chosen.shots and not chosen.noise:
-            chosen = PennyLaneBackend(qnode.device.name, chosen.shots, chosen.seed)
-        if isinstance(chosen, PennyLaneBackend):
-            qnode = chosen.adapt(qnode)
-        elif not isinstance(chosen, NativeBackend) or chosen.noise:
-            raise ValueError(
-                f"This backend runs only compiled circuits, and this one is not, because {error}."
-            ) from None
-        return QNodeCircuit(qnode, input_name, tuple(weights), str(error), guard.generators)
+        try:
+            traced = trace(
+                qnode.func,
+                self._input_name,
+                row,
+                weights,
+                self._dtype,
+                qnode.device.wires,
+                dense,
+                router.mixed,
+                guard.tensors,
+            )
+            if not guard.holds():
+                raise UntraceableError("it changes a list, a dictionary or an array outside itself")
+        finally:
+            guard.restore()
+        return traced
+
+    def _for_batches(self, inputs: Tensor, weights: Mapping[str, Tensor], rows: int) -> Circuit:
+        reason = self._reason
+        if self._compiled is not None:
+            if not rows or self._readings_agree(inputs, weights):
+                return self._compiled
+            reason = 'batch="whole" gives other circuits than its single rows do'
+        arguments = self._input_name, self._names, self._router, self._batch, self._readings, reason
+        return ReplayedCircuit(self._qnode, *arguments)
+
+    def _readings_agree(self, inputs: Tensor, weights: Mapping[str, Tensor]) -> bool:
+        assert self.guard is not None
+        with isolated(inputs.device):
+            shape = inputs.shape[:-1].numel(), inputs.shape[-1]
+            dtype = self._dtype if inputs.is_floating_point() else inputs.dtype
+            trial = {
+                name: batches.made_up(each.shape, self._dtype, inputs.device)
+                for name, each in weights.items()
+            }
+            build = partial(call_function, self._qnode, self._input_name, trial)
+            try:
+                return batches.readings_agree(build, shape, dtype, inputs.device, self._batch)
+            finally:
+                self.guard.restore()
 
 
-def _require_replaceable(device: Any) -> None:
-    """Refuse to run a QNode on another device if its own changes the result."""
-    if _is_transformed(device):
-        raise ValueError("This backend would lose the device's transform. Apply it to the QNode.") from None
-    if getattr(device, "readout_err", None):
-        raise ValueError(
-            "This backend would lose the device's readout error. Give it as a NoiseModel's `readout` instead."
-        ) from None
-
-
-def _is_transformed(device: Any) -> bool:
-    """A transform such as ``qml.add_noise`` wraps a device, and a user may subclass it. Its name stays."""
-    return hasattr(device, "_original_device") or (
-        device.name in EXACT_SIMULATORS and not is_library(type(device))
-    )
-
-
-def _special_request(qnode: Any, backend: Backend | None) -> str | None:
-    """What a QNode asks for beyond an exact simulation of its function, unless the backend overrules it."""
-    if qnode.shots and not resolve(backend).capabilities.shots:
-        return "its QNode asks for shots"
+def _special_request(qnode: Any) -> str | None:
+    """What a QNode asks for that one compiled program cannot give."""
     if qnode.compile_pipeline:
         return "its QNode has a transform"
-    if _is_transformed(qnode.device):
-        return "its device has a transform"
-    if backend is None and qnode.device.name not in EXACT_SIMULATORS:
-        return f"its QNode is on the device {qnode.device.name}"
-    if getattr(qnode.device, "readout_err", None):
-        return "its device has a readout error"
-    return None
+    return "its QNode asks for several numbers of shots" if qnode.shots.has_partitioned_shots else None

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from qtorch.backends.device import Runner
+from qtorch.backends.device import Runner, joined_to
 from qtorch.backends.results import arrange
 from qtorch.circuit.prologue import cast
 from qtorch.circuit.trace import Trace
@@ -15,15 +15,15 @@ from qtorch.circuit.trace import Trace
 class CompiledCircuit:
     """A trace with a backend's runner for its program, in one precision."""
 
+    execution = "compiled"
+
     def __init__(self, trace: Trace, runner: Runner, dtype: torch.dtype) -> None:
         self.trace, self._runner, self._dtype = trace, runner, dtype
         plain = all(readout.finish is None for readout in trace.readouts) and trace.returns is not tuple
         shape = trace.readouts[0].shape if trace.returns is None else (trace.program.columns,)
         self._plain_shape = shape if plain else None
         # Most circuits read their inputs and weights as they are.
-        given, wanted = trace.prologue.given, trace.prologue.wanted
-        direct = not trace.outside and set(wanted) <= set(given)
-        self._direct = [given.index(source) for source in wanted] if direct else None
+        self._direct = None if trace.outside else trace.prologue.copied
 
     def __call__(self, tensors: Sequence[Tensor]) -> Tensor:
         """The layer's output, given the inputs, of shape ``(*batch, features)``, and then the weights."""
@@ -47,12 +47,13 @@ class CompiledCircuit:
     def explain(self, rows: int) -> list[str]:
         """A line on each choice made for this many rows."""
         steps = len(self.trace.prologue.steps)
-        return [f"{steps} torch operation(s) compute its angles"] * bool(steps) + self._runner.explain(rows)
+        arithmetic = [f"{steps} torch operation(s) compute its angles"] if steps else []
+        return ["the function is compiled", *arithmetic, *self._runner.explain(rows)]
 
     def _nothing(self, tensors: Sequence[Tensor]) -> Tensor:
         """An empty batch, still joined to the graph so that its gradients are zeros."""
-        inputs, zero = tensors[0], sum(tensor.flatten()[:0].sum().real for tensor in tensors)
-        empty = inputs.new_zeros(0, dtype=self._dtype) + zero
+        inputs = tensors[0]
+        empty = joined_to(inputs.new_zeros(0, dtype=self._dtype), tensors)
         dtypes = [
             self._dtype.to_complex() if readout.is_complex else self._dtype for readout in self.trace.readouts
         ]

@@ -9,6 +9,11 @@ import torch
 from torch import Tensor
 
 from qtorch.circuit.program import Program
+from qtorch.engine.memory import require_memory
+from qtorch.torch_internals import in_forward_mode, inside_transform, is_transformed
+
+EXACT_SIMULATORS: tuple[str, ...] = ("default.mixed", "default.qubit", "qtorch.qubit", "reference.qubit")
+EXACT_SIMULATORS += ("lightning.qubit", "lightning.gpu", "lightning.kokkos")
 
 
 class Batch(NamedTuple):
@@ -48,6 +53,30 @@ def add_parts(outputs: Iterable[Tensor]) -> Tensor:
     return reduce(torch.add, outputs)
 
 
+def joined_to(output: Tensor, tensors: Iterable[Tensor]) -> Tensor:
+    """The output plus a zero that depends on each of the tensors, so that none lacks a gradient."""
+    if not torch.is_grad_enabled():
+        return output
+    zeros = (each.flatten()[:0].sum().real.to(output) for each in tensors if each.requires_grad)
+    return reduce(torch.add, zeros, output)
+
+
+def require_plain_autograd(backend: str) -> None:
+    """Refuse the transforms of ``torch.func``, and forward mode, which only the exact engine has."""
+    if inside_transform() or in_forward_mode():
+        raise ValueError(
+            f"torch.func and forward-mode derivatives do not work on {backend}. "
+            "Use torch.autograd, or backend=native without shots."
+        )
+
+
+def require_state(device: str, wires: int, rows: int = 1) -> None:
+    """Refuse states that one of PennyLane's simulators could not hold in this process's memory."""
+    if device in EXACT_SIMULATORS and device not in ("lightning.gpu", "qtorch.qubit"):
+        entries = 1 << wires * (2 if device == "default.mixed" else 1)
+        require_memory(16 * rows * entries, f"Running {wires} wires on {device}")
+
+
 def require_shots(shots: int | None) -> None:
     """Refuse a number of shots that is not None or a positive whole number."""
     if shots is not None and (type(shots) is not int or shots < 1):
@@ -62,7 +91,7 @@ def require_finite(tensors: Iterable[Tensor]) -> None:
 
 def is_finite(tensor: Tensor) -> bool:
     """True also under `torch.func`, where values cannot be read."""
-    return torch._C._functorch.is_functorch_wrapped_tensor(tensor) or bool(tensor.isfinite().all())
+    return is_transformed(tensor) or bool(tensor.isfinite().all())
 
 
 def generator_at(place: Sequence[int], own_seed: int | None, run_seed: int) -> np.random.Generator:

@@ -1,14 +1,16 @@
 """qtorch's own engine: exact, with shots, or with noise."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pennylane as qml
 import torch
 from torch import Tensor
 
+from qtorch.arguments import check
 from qtorch.backends.device import Batch, Runner, add_parts, generator_at, random_generator, require_shots
 from qtorch.backends.noise import NoiseModel
 from qtorch.backends.protocol import Backend, Capabilities
@@ -16,8 +18,9 @@ from qtorch.backends.sampling import settings
 from qtorch.backends.shift import ShiftRunner
 from qtorch.circuit.program import Channel, Program
 from qtorch.circuit.split import split
-from qtorch.circuit.symbols import UntraceableError
+from qtorch.circuit.symbols import NeedsMatrixError
 from qtorch.engine.density import DensityExecutor
+from qtorch.engine.direct.executor import LazyExecutor
 from qtorch.engine.executor import Executor
 from qtorch.engine.planner import Strategy
 
@@ -45,6 +48,7 @@ class NativeBackend(Backend):
 
     def __post_init__(self) -> None:
         require_shots(self.shots)
+        check("strategy", self.strategy, Strategy | None)
         if isinstance(self.noise, Mapping):
             object.__setattr__(self, "noise", NoiseModel(**self.noise))
 
@@ -63,19 +67,29 @@ class NativeBackend(Backend):
         if self.shots:
             vars(self)["_generator"] = generator_at(place, self.seed, seed)
 
+    def with_shots(self, shots: int, seed: int | None) -> Backend:
+        """As in `Backend`."""
+        return replace(self, shots=shots, seed=seed if self.seed is None else self.seed)
+
+    def pennylane_device(self, wires: Sequence[Hashable] | None) -> Any:
+        """As in `Backend`. Its shots come from this backend's generator."""
+        return None if self.noise else qml.device("qtorch.qubit", wires, seed=self._generator)
+
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_runners": {}}
 
     def runner(self, program: Program, dtype: torch.dtype, device: torch.device) -> Runner:
         """A differentiable function for the program."""
+        if self.noise and program.reads_state:
+            raise NeedsMatrixError("it needs the state as an output")
         program = self.noise.apply(program) if self.noise else program
-        if program.is_noisy and program.keeps_phase:
-            raise UntraceableError("it is noisy and needs the whole density matrix as an output")
         return ShiftRunner(program, self, dtype) if self.shots else self._exact(program, dtype, device)
 
     def describe(self) -> str:
         """As in `Device`."""
-        return f"the native engine with {self.shots} shots"
+        details = [f"{self.shots} shots"] if self.shots else []
+        details += ["noise"] if self.noise else []
+        return f"the native engine with {' and '.join(details)}" if details else "the native engine"
 
     def run(self, batches: Sequence[Batch]) -> list[np.ndarray]:
         """As in `Device`: draw counts from exact probabilities."""
@@ -98,7 +112,8 @@ class NativeBackend(Backend):
         if program not in self._runners:
             if len(self._runners) >= 256:
                 self._runners.clear()
-            self._runners[program] = self._exact(program, torch.float64, torch.device("cpu"))
+            arguments = program, torch.float64, torch.device("cpu")
+            self._runners[program] = LazyExecutor(*arguments, partial(self._exact, *arguments), patience=0)
         return self._runners[program](
             [torch.from_numpy(angles)], len(angles), (len(angles), program.columns)
         ).numpy()

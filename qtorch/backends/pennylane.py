@@ -1,6 +1,6 @@
 """Run compiled circuits on an installed PennyLane device, with the best gradient that it offers."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -11,22 +11,26 @@ import torch
 from torch import Tensor
 
 from qtorch.backends.device import (
+    EXACT_SIMULATORS,
     Batch,
     Runner,
     add_parts,
     generator_at,
+    joined_to,
     random_generator,
     require_finite,
+    require_plain_autograd,
     require_shots,
+    require_state,
 )
 from qtorch.backends.protocol import Backend, Capabilities
-from qtorch.backends.qnode import EXACT_SIMULATORS, require_state
+from qtorch.backends.results import map_results
 from qtorch.backends.shift import ShiftRunner
 from qtorch.backends.tapes import as_tape, columns_of
 from qtorch.circuit.preparation import as_gates, preparation_angles
-from qtorch.circuit.program import Program, projector_terms
+from qtorch.circuit.program import Channel, ComplexOperand, Program, projector_terms
 from qtorch.circuit.split import split
-from qtorch.circuit.symbols import UntraceableError
+from qtorch.circuit.symbols import NeedsMatrixError
 from qtorch.circuit.trace import PENNYLANE_LOCK
 
 _PACKAGES = {
@@ -35,7 +39,14 @@ _PACKAGES = {
     "lightning.tensor": "pennylane-lightning-tensor",
     "default.tensor": "quimb pennylane",  # Naming both keeps PennyLane's pin of autoray.
 }
-_SEEDED = ("default.qubit", "default.mixed", "lightning.qubit", "lightning.gpu", "lightning.kokkos")
+_SEEDED = (
+    "default.qubit",
+    "default.mixed",
+    "qtorch.qubit",
+    "lightning.qubit",
+    "lightning.gpu",
+    "lightning.kokkos",
+)
 _EXPECTATIONS_ONLY = ("default.tensor",)
 MAX_ADJOINT_MARGINAL_WIRES = 4
 """The adjoint method gives only expectations, and the probabilities of n wires take ``2 ** n`` of them."""
@@ -56,7 +67,7 @@ class PennyLaneBackend(Backend):
     shots: int | None = None
     seed: int | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
-    _devices: dict[int, Any] = field(default_factory=dict, init=False, repr=False)
+    _devices: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         require_shots(self.shots)
@@ -83,12 +94,16 @@ class PennyLaneBackend(Backend):
 
     def runner(self, program: Program, dtype: torch.dtype, device: torch.device) -> Runner:
         """A differentiable function for the program."""
-        if program.is_noisy and self.name != "default.mixed":
+        if any(
+            isinstance(gate, Channel) and isinstance(gate.kraus, ComplexOperand) for gate in program.gates
+        ):
+            raise NeedsMatrixError("it has a channel that depends on inputs or weights")
+        if program.is_noisy and self.name not in ("default.mixed", "qtorch.qubit"):
             raise ValueError(
                 f"The circuit has noise channels, which {self.name} cannot run. Use the native backend."
             )
-        if program.keeps_phase and not self.shots:
-            raise UntraceableError("it needs the state")
+        if program.reads_state:
+            raise NeedsMatrixError("it needs the state, or something that is computed from it")
         narrow = all(len(each.wires) <= MAX_ADJOINT_MARGINAL_WIRES for each in program.marginals)
         for method in () if self.shots else ("backprop", "adjoint") if narrow else ("backprop",):
             if self._device(1).supports_derivatives(qml.devices.ExecutionConfig(gradient_method=method)):
@@ -97,14 +112,19 @@ class PennyLaneBackend(Backend):
             _without_marginals(program) if self.name in _EXPECTATIONS_ONLY else program, self, dtype
         )
 
-    def adapt(self, qnode: Any) -> Any:
-        """The QNode on this device, for a circuit that cannot be compiled."""
-        moved = qnode.update(device=self._new_device(qnode.device.wires), diff_method="best")
-        return qml.set_shots(moved, self.shots) if self.shots else moved
+    def with_shots(self, shots: int, seed: int | None) -> Backend:
+        """As in `Backend`."""
+        return replace(self, shots=shots, seed=seed if self.seed is None else self.seed)
+
+    def pennylane_device(self, wires: Sequence[Hashable] | None) -> Any:
+        """As in `Backend`."""
+        return self._device(None if wires is None else tuple(wires))
 
     def describe(self) -> str:
         """As in `Device`."""
-        return f"PennyLane's {self.name}" + f" with {self.shots} shots" * bool(self.shots)
+        return (
+            f"PennyLane's {self.name} with {self.shots} shots" if self.shots else f"PennyLane's {self.name}"
+        )
 
     def run(self, batches: Sequence[Batch]) -> list[np.ndarray]:
         """As in `Device`."""
@@ -125,7 +145,7 @@ class PennyLaneBackend(Backend):
             )
         return torch.cat([columns_of(program, result) for result in results]).expand(rows, -1)
 
-    def _device(self, wires: int) -> Any:
+    def _device(self, wires: Hashable) -> Any:
         if wires not in self._devices:
             self._devices[wires] = self._new_device(wires)
         return self._devices[wires]
@@ -135,16 +155,29 @@ class PennyLaneBackend(Backend):
         if self.shots and self.name in _SEEDED:
             options["seed"] = int(self._generator.integers(1 << 31))
         try:
-            return qml.device(self.name, wires=wires, **options)
+            return _with_array_results(qml.device(self.name, wires=wires, **options))
         except (qml.exceptions.DeviceError, ImportError, RuntimeError, ValueError) as error:
             if self.name not in _PACKAGES:
                 raise ValueError(
                     f"The backend {self.name!r} is neither 'native' nor a usable PennyLane device: {error}"
                 ) from None
-            needs = "an NVIDIA GPU and " * (self.name in ("lightning.gpu", "lightning.tensor"))
+            needs = "an NVIDIA GPU and " if self.name in ("lightning.gpu", "lightning.tensor") else ""
             raise ValueError(
                 f"{self.name} needs {needs}`pip install {_PACKAGES[self.name]}`. ({error})"
             ) from None
+
+
+def _with_array_results(device: Any) -> Any:
+    """Lightning returns Python floats, which PennyLane would round to torch's default precision."""
+
+    def converting(execute: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *args, **kwargs: map_results(
+            lambda each: np.float64(each) if type(each) is float else each, execute(*args, **kwargs)
+        )
+
+    for name in ("execute", "execute_and_compute_derivatives"):
+        setattr(device, name, converting(getattr(device, name)))
+    return device
 
 
 def _without_marginals(program: Program) -> Program:
@@ -167,6 +200,7 @@ class _DeviceGradient:
         self._parts = split(program)
 
     def __call__(self, operands: Sequence[Tensor], rows: int, shape: tuple[int, ...]) -> Tensor:
+        require_plain_autograd(f"PennyLane's {self._name}")
         require_finite(operands)
         device = operands[0].device if operands else None
         # On the host, where every device takes them; and views, so that the hooks end with this call.
@@ -176,7 +210,7 @@ class _DeviceGradient:
                 each.register_hook(self._require_finite)
         operands = [*operands, *preparation_angles(self._prepared, operands)]
         parts = (self._execute(part, operands, rows, self._method) for part in self._parts)
-        return add_parts(parts).to(device, self._dtype).reshape(shape)
+        return joined_to(add_parts(parts), operands).to(device, self._dtype).reshape(shape)
 
     def explain(self, rows: int) -> list[str]:
         return [

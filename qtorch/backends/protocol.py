@@ -1,8 +1,8 @@
 """The one interface of all backends, so that no caller needs to know a backend's class."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Literal, NamedTuple, Protocol, runtime_checkable
+from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 import torch
 
@@ -45,6 +45,14 @@ class Backend(Protocol):
     def reseed(self, seed: int, place: Sequence[int]) -> None:
         """Make the next shots depend only on `place`, such as the step, and its own seed or else `seed`."""
         return
+
+    def with_shots(self, shots: int, seed: int | None) -> "Backend":
+        """An exact backend with the shots that a QNode asks for. ``seed`` serves unless it has its own."""
+        raise ValueError(f"The QNode asks for shots, which {self.describe()} does not take.")
+
+    def pennylane_device(self, wires: Sequence[Hashable] | None) -> Any:
+        """A PennyLane device that does the same as this backend, for circuits that it cannot run. Or None."""
+        return None
 
     def mitigations(self, levels: Sequence[int] | None) -> dict[str, "Backend"]:
         """Itself at each of these levels of error mitigation, if it has any, by the name of the reading."""

@@ -1,7 +1,17 @@
 """Arrange a circuit's measurements in one tensor, the way ``qml.qnn.TorchLayer`` does."""
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from torch import Tensor
+
+
+def map_results(function: Callable[[Any], Any], results: Any) -> Any:
+    """A device's nested results with a function applied to each. Counts are one result, not a container."""
+    if isinstance(results, list | tuple):
+        return type(results)(map_results(function, each) for each in results)
+    return function(results)
 
 
 def arrange(results: list[Tensor], returns: type | None, batch: tuple[int, ...]) -> Tensor:

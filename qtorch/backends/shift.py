@@ -6,18 +6,18 @@ Every use of an input or a weight is its own angle, and autograd carries the ang
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
-from qtorch.backends.device import Batch, Device, require_finite
+from qtorch.backends.device import Batch, Device, require_finite, require_plain_autograd
 from qtorch.circuit.operands import table
 from qtorch.circuit.preparation import as_gates, preparation_angles
 from qtorch.circuit.program import CONSTANT, Angle, Channel, ComplexOperand, Operand, Program, Rotation
 from qtorch.circuit.split import split
+from qtorch.circuit.symbols import NeedsMatrixError
 
 _NEAR, _FAR = ((math.sqrt(2) + sign) / (4 * math.sqrt(2)) for sign in (1, -1))
 
@@ -38,12 +38,17 @@ class Unbound(NamedTuple):
     rotations: list[Rotation]
     columns: list[int]
 
-    def angles(self, tables: Sequence[Tensor], rows: int, like: Tensor) -> Tensor:
-        """``(rows, angles)``, from the original program's operands as tables."""
-        read = [gate.angle for gate in self.rotations]
-        values = [tables[each.operand][:, each.element].expand(rows) for each in read]
-        scales, offsets = like.new_tensor([[each.scale for each in read], [each.offset for each in read]])
-        return (torch.stack(values, 1) if values else like.new_zeros(rows, 0)) * scales + offsets
+    def shifts(self, wanted: Sequence[bool]) -> tuple[Tensor, Tensor, Tensor]:
+        """The angle, weight and amount of each shifted circuit, for the operands that are ``wanted``."""
+        shifts = [
+            (index, sign * weight, sign * shift)
+            for index, gate in enumerate(self.rotations)
+            if wanted[gate.angle.operand]
+            for weight, shift in shift_rule(gate)
+            for sign in (1, -1)
+        ]
+        indices, weights, amounts = torch.tensor(shifts, dtype=torch.float64, device="cpu").reshape(-1, 3).T
+        return indices.long(), weights, amounts
 
 
 def unbind(program: Program) -> Unbound:
@@ -51,7 +56,9 @@ def unbind(program: Program) -> Unbound:
     gates, rotations = [], []
     for gate in program.gates:
         if isinstance(gate, Channel) and isinstance(gate.kraus, ComplexOperand):
-            raise ValueError("Parameter shift has no rule for a channel that depends on inputs or weights.")
+            raise NeedsMatrixError(
+                "parameter shift has no rule for a channel that depends on inputs or weights"
+            )
         if isinstance(gate, Rotation) and gate.angle.operand != CONSTANT:
             rotations.append(gate)
             gate = replace(gate, angle=Angle(0, len(rotations) - 1, 1.0, 0.0))
@@ -73,20 +80,35 @@ class ShiftRunner:
     """Runs a program on a `Device`: one call for the values, and one for all the gradients."""
 
     def __init__(self, program: Program, device: Device, dtype: torch.dtype) -> None:
-        if program.keeps_phase:
-            raise ValueError("This backend cannot give the state, or anything that is computed from it.")
+        if program.reads_state:
+            raise NeedsMatrixError("it needs the state, or something that is computed from it")
         self._original, self._program = program, as_gates(program)
         self._parts = [unbind(part) for part in split(self._program, overlap=False)]
         self._device, self._dtype = device, dtype
+        starts = list(accumulate((each.size for each in self._program.operands), initial=0))
+        read = [gate.angle for part in self._parts for gate in part.rotations]
+        self._places = torch.tensor([starts[each.operand] + each.element for each in read], dtype=torch.long)
+        self._scales, self._offsets = torch.tensor(
+            [[each.scale for each in read], [each.offset for each in read]], dtype=dtype
+        )
+        self._columns = torch.tensor(
+            [column for part in self._parts for column in part.columns], dtype=torch.long
+        )
 
     def __call__(self, operands: Sequence[Tensor], rows: int, shape: tuple[int, ...]) -> Tensor:
         """The ``rows * columns`` outputs in the given shape."""
-        operands = [*operands, *preparation_angles(self._original, operands)]
-        tables = [table(self._program, operands, index) for index in range(len(operands))]
-        like = torch.empty(0, dtype=self._dtype, device=operands[0].device if operands else None)
-        angles = [part.angles(tables, rows, like) for part in self._parts]
-        require_finite(angles)
-        return _Shifted.apply(self, [each.requires_grad for each in operands], *angles).reshape(shape)
+        require_plain_autograd(self._device.describe())
+        given = [*operands, *preparation_angles(self._original, operands)]
+        tables = [table(self._program, given, index).cpu().expand(rows, -1) for index in range(len(given))]
+        values = torch.cat([self._scales.new_zeros(rows, 0), *tables], 1)
+        angles = (values.index_select(1, self._places) * self._scales + self._offsets).double()
+        require_finite([angles])
+        apart = angles.split([len(part.rotations) for part in self._parts], 1)
+        results = _Measured.apply(self._device, self._parts, [each.requires_grad for each in given], *apart)
+        output = angles.new_zeros(rows, self._program.columns).index_add(
+            1, self._columns, torch.cat(results, 1)
+        )
+        return output.to(operands[0].device if operands else None, self._dtype).reshape(shape)
 
     def explain(self, rows: int) -> list[str]:
         """Where the circuits run, and what a step takes."""
@@ -97,56 +119,31 @@ class ShiftRunner:
             f"the gradient by parameter shift runs up to {shifts} more for each row",
         ]
 
-    def values(self, angles: list[np.ndarray]) -> np.ndarray:
-        """``(rows, columns)``."""
-        output = np.zeros((len(angles[0]), self._program.columns))
-        batches = [Batch(part.program, each) for part, each in zip(self._parts, angles, strict=True)]
-        for part, result in zip(self._parts, self._device.run(batches), strict=True):
-            output[:, part.columns] += result
-        return output
 
-    def gradients(
-        self, angles: list[np.ndarray], cotangent: np.ndarray, wanted: list[bool]
-    ) -> list[np.ndarray]:
-        """The gradient of each part's angles. Those of operands that are not ``wanted`` are not measured."""
-        gradients, batches, recipes = [np.zeros(each.shape) for each in angles], [], []
-        for part, centre, gradient in zip(self._parts, angles, gradients, strict=True):
-            shifts = [
-                (index, sign * weight, sign * shift)
-                for index, gate in enumerate(part.rotations)
-                if wanted[gate.angle.operand]
-                for weight, shift in shift_rule(gate)
-                for sign in (1, -1)
-            ]
-            if shifts:
-                indices, weights, amounts = map(np.array, zip(*shifts, strict=True))
-                moved = np.repeat(centre[None], len(shifts), 0)
-                moved[np.arange(len(shifts)), :, indices] += amounts[:, None]
-                batches.append(Batch(part.program, moved.reshape(-1, centre.shape[1])))
-                recipes.append((gradient, indices, weights, cotangent[:, part.columns]))
-        results = self._device.run(batches) if batches else []
-        for (gradient, indices, weights, own), result in zip(recipes, results, strict=True):
-            np.add.at(
-                gradient.T, indices, np.einsum("s,src,rc->sr", weights, result.reshape(-1, *own.shape), own)
-            )
-        return gradients
-
-
-def _numbers(tensor: Tensor) -> np.ndarray:
-    return tensor.double().numpy(force=True)
-
-
-class _Shifted(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, runner: ShiftRunner, wanted: list[bool], *angles: Tensor) -> Tensor:
-        ctx.runner, ctx.wanted, ctx.angles = runner, wanted, list(map(_numbers, angles))
-        return angles[0].new_tensor(runner.values(ctx.angles))
+class _Measured(torch.autograd.Function):
+    """Each part's ``(rows, columns)`` at its angles. The gradient measures again, so it can be nested."""
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:
-        return (
-            None,
-            None,
-            *map(cotangent.new_tensor, ctx.runner.gradients(ctx.angles, _numbers(cotangent), ctx.wanted)),
-        )
+    def forward(ctx: Any, device: Device, parts: list[Unbound], wanted: list[bool], *angles: Tensor) -> tuple:
+        ctx.request = device, parts, wanted
+        ctx.save_for_backward(*angles)
+        batches = [
+            Batch(part.program, each.contiguous().numpy(force=True))
+            for part, each in zip(parts, angles, strict=True)
+        ]
+        return tuple(torch.tensor(each, dtype=torch.float64, device="cpu") for each in device.run(batches))
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: Tensor) -> tuple[Tensor | None, ...]:
+        (device, parts, wanted), centres = ctx.request, ctx.saved_tensors
+        rules = {at: rule for at, part in enumerate(parts) if len((rule := part.shifts(wanted))[0])}
+        moved = []
+        for at, (indices, _, amounts) in rules.items():
+            offsets = amounts[:, None] * torch.nn.functional.one_hot(indices, centres[at].shape[1])
+            moved.append((centres[at] + offsets[:, None]).flatten(0, 1))
+        results = _Measured.apply(device, [parts[at] for at in rules], wanted, *moved) if rules else ()
+        gradients = [torch.zeros_like(each) for each in centres]
+        for (at, (indices, weights, _)), result in zip(rules.items(), results, strict=True):
+            slopes = (result.unflatten(0, (len(indices), -1)) * cotangents[at]).sum(2).T * weights
+            gradients[at] = gradients[at].index_add(1, indices, slopes)
+        return None, None, None, *gradients

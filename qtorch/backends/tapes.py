@@ -30,10 +30,7 @@ def as_tape(program: Program, operands: Sequence[Tensor], row: int | None, shots
             )
         else:
             side, entries = 1 << len(gate.wires), gate.kraus if isinstance(gate, Channel) else gate.matrix
-            if isinstance(entries, ComplexOperand):
-                raise ValueError(
-                    "PennyLane devices take neither computed matrices nor channels with computed rates."
-                )
+            assert not isinstance(entries, ComplexOperand), "the backend refuses computed matrices"
             return qml.QubitChannel(list(np.reshape(entries, (-1, side, side))), gate.wires)
         return qml.ctrl(base, *map(list, zip(*gate.controls, strict=True))) if gate.controls else base
 
@@ -66,7 +63,7 @@ def columns_of(program: Program, result: Any) -> Tensor:
     spans += [(each.column, each.width) for each in program.marginals]
     results = result if len(spans) > 1 else [result]
     values = [
-        torch.as_tensor(each).double().reshape(-1, width)
+        torch.as_tensor(each, dtype=torch.float64).reshape(-1, width)
         for each, (_, width) in zip(results, spans, strict=True)
     ]
     joined = torch.cat(values, 1)

@@ -18,6 +18,7 @@ from qtorch.circuit.program import (
     Gate,
     Marginal,
     Operand,
+    PauliMarginal,
     Preparation,
     Program,
     Reflection,
@@ -30,7 +31,8 @@ class Doubled(NamedTuple):
     """The rewritten program. It reads some extra operands after the original ones.
 
     These are the transfer matrix of each of ``maps``, then the Pauli expectations of any prepared state. Its
-    amplitudes, times ``scale``, are the expectation of each term and then of each marginal's Z words.
+    amplitudes, times ``scale``, are the expectation of each term and then of each marginal's words: those
+    of Z alone, unless it asks for all.
     """
 
     program: Program
@@ -69,7 +71,12 @@ def double(program: Program) -> Doubled:
         picks.append(
             Marginal(0, (), True, (*ones, *(2 * wire + 1 for wire, letter in term.word if letter != "X")))
         )
-    picks += [Marginal(0, tuple(2 * wire + 1 for wire in each.wires), True) for each in program.marginals]
+    for each in program.marginals:
+        picks.append(
+            Marginal(
+                0, _both(each.wires) if isinstance(each, PauliMarginal) else _both(each.wires)[1::2], True
+            )
+        )
     columns = 0
     for index, pick in enumerate(picks):
         picks[index], columns = pick._replace(column=columns), columns + pick.width

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from qtorch.circuit.program import Program, Unitary, axes, renumber
+from qtorch.circuit.program import PauliMarginal, Program, Unitary, axes, renumber
 
 
 class Cones(NamedTuple):
@@ -35,7 +35,10 @@ def light_cones(program: Program) -> Cones:
         holds[wire][letter] = holds[wire].get(letter, 0) | measurements
 
     words = [term.word for term in program.terms]
-    words += [tuple((wire, "Z") for wire in marginal.wires) for marginal in program.marginals]
+    words += [
+        tuple((wire, "U" if isinstance(each, PauliMarginal) else "Z") for wire in each.wires)
+        for each in program.marginals
+    ]
     for index, word in enumerate(words):
         for wire, letter in word:
             mark(wire, letter, 1 << index)

@@ -1,7 +1,8 @@
 """Turn PennyLane operators into the gates of a `Program`."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable
+import operator
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -24,7 +25,7 @@ from qtorch.circuit.program import (
     Unitary,
 )
 from qtorch.circuit.recorder import Recorder
-from qtorch.circuit.symbols import UntraceableError
+from qtorch.circuit.symbols import NeedsMatrixError, UntraceableError
 
 MAX_DENSE_WIRES = 8
 """The widest gate that is applied as a matrix."""
@@ -74,6 +75,24 @@ def require_bits(bits: Tensor) -> Tensor:
     return bits.detach()
 
 
+def starting_places(operations: Sequence[Any], kinds: Any = _STARTS) -> list[int]:
+    """The places of the state preparations that act on wires which nothing has touched before."""
+    places = []
+    touched: set[Hashable] = set()
+    for place, op in enumerate(operations):
+        if isinstance(op, kinds) and touched.isdisjoint(op.wires.labels):
+            places.append(place)
+        touched.update(op.wires.labels)
+    return places
+
+
+class WireNumbers(dict[Hashable, int]):
+    """Each wire's position. A work wire that only a decomposition brings in gets the next one."""
+
+    def __missing__(self, label: Hashable) -> int:
+        return self.setdefault(label, len(self))
+
+
 class Lowering:
     """Lowers the operators of one trace. ``operands`` lists the sources that the gates read, in order.
 
@@ -82,23 +101,26 @@ class Lowering:
 
     def __init__(self, recorder: Recorder, wires: Iterable[Hashable], dense: bool) -> None:
         self._allows_dense = dense
-        self.number = {label: index for index, label in enumerate(wires)}
+        self.number = WireNumbers({label: index for index, label in enumerate(wires)})
         require_circuit_size(wires=len(self.number))
         self.operands: dict[int, int] = {}
         self._recorder, self._table = recorder, recorder.table
 
     def circuit(self, operations: list[Any]) -> tuple[Preparation | None, list[Gate]]:
         """The starting state, made of the preparations on untouched wires, and the gates that follow."""
-        starts, gates = [], []
-        touched: set[Hashable] = set()
-        for op in operations:
-            if isinstance(op, _STARTS) and touched.isdisjoint(op.wires):
-                starts.append(op)
-            else:
-                gates += self._gates(op, (), inverse=False)
-                require_circuit_size(gates=len(gates))
-            touched.update(op.wires)
-        return self._preparation(starts) if starts else None, gates
+        starts, from_zero = starting_places(operations), starting_places(operations, qml.BasisState)
+        gates: list[Gate] = []
+        for place, op in enumerate(operations):
+            if place in from_zero and self.varies(op.data[0]):  # RY keeps the arithmetic real.
+                gates += self.gates([qml.RY(angle, wire) for angle, wire in self._flips(op)])
+            elif place not in starts:
+                gates += self.gates([op])
+            require_circuit_size(gates=len(gates))
+        return self.preparation([operations[place] for place in starts]) if starts else None, gates
+
+    def gates(self, operations: Iterable[Any]) -> list[Gate]:
+        """The gates of operators that may act on any state."""
+        return [gate for op in operations for gate in self._gates(op, (), inverse=False)]
 
     def follow(self, value: Any) -> Any:
         """A parameter as the trace knows it: a closed-over trainable tensor becomes its stand-in."""
@@ -164,7 +186,7 @@ class Lowering:
         pieces = self._decompose(op)
         if pieces is None and not self._allows_dense:
             if any(map(self.varies, op.data)) or not op.has_matrix:
-                raise UntraceableError(f"{op.name} cannot be written as rotations")
+                raise NeedsMatrixError(f"{op.name} cannot be written as rotations")
             pieces = qml.QubitUnitary(self._fixed_matrix(op), op.wires).decomposition()
         if pieces is None:
             return [self._dense(op, wires, controls, inverse)]
@@ -205,8 +227,10 @@ class Lowering:
         if op.hyperparameters.get("seed", 0) is None:
             raise UntraceableError(f"{op.name} draws random numbers")
         if isinstance(op, qml.BasisState) and self.varies(op.data[0]):
-            bits = self._recorder.apply(require_bits, op.data[0].to(self._table.dtype))
-            return [qml.RY(math.pi * bits[..., index], wire) for index, wire in enumerate(op.wires)]
+            flips = self._flips(op)  # RX(π) is X times -i.
+            return [
+                each for angle, wire in flips for each in (qml.RX(angle, wire), qml.GlobalPhase(-angle / 2))
+            ]
         if isinstance(op, qml.StatePrep):
             return [qml.MottonenStatePreparation(self._raw_amplitudes(op).completed(len(op.wires)), op.wires)]
         if isinstance(op, qml.ops.Exp):
@@ -229,8 +253,13 @@ class Lowering:
             self._recorder.refusal = None
             return None
 
+    def _flips(self, op: Any) -> list[tuple[Tensor, Hashable]]:
+        """Each wire of a basis state, after its angle: π where the bit is 1."""
+        bits = self._recorder.apply(require_bits, op.data[0].to(self._table.dtype))
+        return [(math.pi * bits[..., index], wire) for index, wire in enumerate(op.wires)]
+
     def _commuting_exponential(self, op: Any) -> list[Any] | None:
-        sentence = None if any(map(self.varies, op.base.data)) else op.base.pauli_rep
+        sentence = None if any(map(self.varies, op.base.data)) else pauli_sentence(op.base)
         if not sentence or not (isinstance(op, qml.ops.Evolution) or not self.varies(op.coeff)):
             return None
         words, time = (
@@ -284,7 +313,8 @@ class Lowering:
             matrix = torch.nn.functional.pad(matrix, (before, after, before, after)) + rest
         return Unitary((*(wire for wire, _ in controls), *wires), self.complex_operand(matrix), varies)
 
-    def _preparation(self, starts: list[Any]) -> Preparation:
+    def preparation(self, starts: list[Any]) -> Preparation:
+        """The joint starting state of preparations on separate wires."""
         wires = tuple(self.number[label] for op in starts for label in op.wires)
         raws = [self._raw_amplitudes(op) for op in starts]
         if len(starts) == 1:
@@ -313,6 +343,27 @@ class Lowering:
         return RawAmplitudes(
             values, "divide" if divide else "check" if settings.get("validate_norm", True) else "keep"
         )
+
+
+def pauli_sentence(op: Any, decomposed_wires: int = 0) -> Any:
+    """A fixed operator as a `PauliSentence`, or None. Matrices on up to that many wires are decomposed."""
+    # PennyLane does not update `pauli_rep` when an operator's numbers are edited.
+    if not op.data and op.pauli_rep is not None:
+        return op.pauli_rep
+    if isinstance(op, qml.ops.SProd):
+        base = pauli_sentence(op.base, decomposed_wires)
+        return None if base is None else base * complex(op.scalar)
+    if isinstance(op, qml.ops.Sum | qml.ops.Prod):
+        parts = [pauli_sentence(part, decomposed_wires) for part in op.operands]
+        if any(part is None for part in parts):
+            return None
+        if isinstance(op, qml.ops.Prod):
+            return reduce(operator.matmul, parts)
+        return reduce(operator.iadd, parts, qml.pauli.PauliSentence())
+    if len(op.wires) > decomposed_wires:
+        return None
+    matrix = qml.math.toarray(qml.matrix(op))
+    return qml.pauli_decompose(matrix, wire_order=op.wires, pauli=True, check_hermitian=False)
 
 
 def _euler_rotations(matrix: np.ndarray, wires: Any) -> list[Any]:

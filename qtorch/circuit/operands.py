@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from qtorch.circuit.program import ComplexOperand, Preparation, Program
+from qtorch.torch_internals import is_transformed
 
 
 def table(program: Program, operands: Sequence[Tensor], index: int) -> Tensor:
@@ -26,7 +27,7 @@ def starting_state(program: Program, operands: Sequence[Tensor], start: Preparat
     """``(1 or rows, 2 ** wires)``: the amplitudes padded, and normalised or checked as the kernels do it."""
     amplitudes = complex_table(program, operands, start.amplitudes)
     norm = (amplitudes.conj() * amplitudes).real.sum(1, keepdim=True).sqrt()
-    if not torch._C._functorch.is_functorch_wrapped_tensor(norm):
+    if not is_transformed(norm):
         if not ((norm > 0) & norm.isfinite()).all():
             raise ValueError(
                 "A row of amplitudes is all zero, NaN or infinite, so it is not a quantum state."

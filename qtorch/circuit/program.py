@@ -4,7 +4,7 @@ A program reads numbered *operands* (real tensors) and fills a real ``(rows, col
 from 0, and the first wire of any tuple is the most significant bit, as in PennyLane.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -13,6 +13,9 @@ Word = tuple[tuple[int, str], ...]
 
 Controls = tuple[tuple[int, int], ...]
 """``(wire, bit)`` pairs that must all hold for a gate to act."""
+
+Homes = Sequence[tuple[int, int]]
+"""For each operand, the operand of another program that holds its numbers, and where they start there."""
 
 CONSTANT = -1
 """The operand number of a value that reads no operand."""
@@ -48,6 +51,12 @@ class ComplexOperand(NamedTuple):
 
     real: int
     imaginary: int | None
+
+    def moved(self, operands: Homes) -> "ComplexOperand":
+        """The same tensor in another program."""
+        return ComplexOperand(
+            operands[self.real][0], None if self.imaginary is None else operands[self.imaginary][0]
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,6 +143,15 @@ class Marginal(NamedTuple):
         return (2 if self.amplitudes else 1) << len(self.wires)
 
 
+class PauliMarginal(Marginal):
+    """Fills its columns with the expectation of every Pauli word on ``wires``. It needs a density matrix."""
+
+    @property
+    def width(self) -> int:
+        """The number of columns filled."""
+        return 4 ** len(self.wires)
+
+
 @dataclass(frozen=True, slots=True)
 class Program:
     """Gates in time order, and what to measure after them."""
@@ -152,9 +170,15 @@ class Program:
         return any(marginal.amplitudes for marginal in self.marginals)
 
     @property
+    def reads_state(self) -> bool:
+        """Whether the output holds a state vector or a density matrix, which no real device can give."""
+        return any(marginal.amplitudes or isinstance(marginal, PauliMarginal) for marginal in self.marginals)
+
+    @property
     def is_noisy(self) -> bool:
-        """Whether it has channels, and so needs a density matrix."""
-        return any(isinstance(gate, Channel) for gate in self.gates)
+        """Whether it needs a density matrix: it has channels, or is part of a circuit that has."""
+        has_channels = any(isinstance(gate, Channel) for gate in self.gates)
+        return has_channels or any(isinstance(marginal, PauliMarginal) for marginal in self.marginals)
 
     @property
     def has_unit_norm(self) -> bool:
@@ -184,28 +208,45 @@ def projector_terms(marginal: Marginal) -> list[Term]:
     ]
 
 
+def with_per_row(program: Program, per_row: Sequence[bool]) -> Program:
+    """The same program with just these operands given for each row."""
+    operands = tuple(Operand(old.size, new) for old, new in zip(program.operands, per_row, strict=True))
+    return program if operands == program.operands else replace(program, operands=operands)
+
+
+def moved(gate: Gate, number: Mapping[int, int] | Sequence[int], operands: Homes = ()) -> Gate:
+    """The same gate on other wires, and perhaps other operands; ``number`` maps old wires to new ones."""
+    if isinstance(gate, Rotation):
+        angle = gate.angle
+        if operands and angle.operand != CONSTANT:
+            operand, start = operands[angle.operand]
+            angle = Angle(operand, start + angle.element, angle.scale, angle.offset)
+        return Rotation(_moved_pairs(gate.word, number), angle, _moved_pairs(gate.controls, number))
+    if isinstance(gate, Reflection):
+        return Reflection(gate.name, number[gate.wire], _moved_pairs(gate.controls, number))
+    if operands and isinstance(gate, Unitary):
+        gate = replace(gate, matrix=gate.matrix.moved(operands))
+    elif operands and isinstance(gate, Channel) and isinstance(gate.kraus, ComplexOperand):
+        gate = replace(gate, kraus=gate.kraus.moved(operands))
+    return replace(gate, wires=tuple(number[wire] for wire in gate.wires))
+
+
+def _moved_pairs(pairs: tuple, number: Mapping[int, int] | Sequence[int]) -> tuple:
+    return pairs and tuple([(number[wire], value) for wire, value in pairs])
+
+
 def renumber(program: Program, number: Mapping[int, int]) -> Program:
     """The same program on wires ``0 .. len(number) - 1``; ``number`` maps old wires to new ones."""
 
-    def pairs(items: tuple) -> tuple:
-        return tuple((number[wire], value) for wire, value in items)
-
     def plain(wires: tuple[int, ...]) -> tuple[int, ...]:
         return tuple(number[wire] for wire in wires)
-
-    def moved(gate: Gate) -> Gate:
-        if isinstance(gate, Rotation):
-            return Rotation(pairs(gate.word), gate.angle, pairs(gate.controls))
-        if isinstance(gate, Reflection):
-            return Reflection(gate.name, number[gate.wire], pairs(gate.controls))
-        return replace(gate, wires=plain(gate.wires))
 
     start = program.preparation
     return replace(
         program,
         wires=len(number),
-        gates=tuple(map(moved, program.gates)),
-        terms=tuple(term._replace(word=pairs(term.word)) for term in program.terms),
+        gates=tuple(moved(gate, number) for gate in program.gates),
+        terms=tuple(term._replace(word=_moved_pairs(term.word, number)) for term in program.terms),
         marginals=tuple(
             each._replace(wires=plain(each.wires), ones=plain(each.ones)) for each in program.marginals
         ),

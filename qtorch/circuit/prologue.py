@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 from qtorch.circuit.program import CONSTANT, Operand
+from qtorch.torch_internals import tree_flatten, tree_leaves, tree_unflatten
 
 SYMBOL = np.dtype([("source", "i4"), ("element", "i4"), ("scale", "f8"), ("offset", "c16")])
 
@@ -117,10 +117,15 @@ class Prologue:
     steps: tuple[Step, ...]
     wanted: tuple[int, ...]
 
+    @property
+    def copied(self) -> list[int] | None:
+        """If each wanted source is just one of the given tensors, which ones."""
+        return list(map(self.given.index, self.wanted)) if set(self.wanted) <= set(self.given) else None
+
     def __call__(self, tensors: Sequence[Tensor], rows: int) -> list[Tensor]:
         values = dict(zip(self.given, tensors, strict=True))
         values.update(self.constants)
-        if self.steps and torch.is_autocast_enabled(device := tensors[0].device.type):
+        if self.steps and tensors and torch.is_autocast_enabled(device := tensors[0].device.type):
             with torch.autocast(device, enabled=False):
                 return self(tensors, rows)
         for step in self.steps:

@@ -1,41 +1,39 @@
 """Notice random draws, and take them back, so that a trial run does not shift the user's random numbers."""
 
 import random
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 
-GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, torch.Generator)
+
+def generator_states() -> tuple[Any, Any, Any]:
+    """The states of the global generators of Python, NumPy and torch."""
+    return random.getstate(), np.random.get_state(), torch.default_generator.get_state()  # noqa: NPY002
 
 
-def _state(generator: Any) -> Any:
-    if isinstance(generator, np.random.Generator):
-        return generator.bit_generator.state
-    return generator.getstate() if hasattr(generator, "getstate") else generator.get_state()
-
-
-def _restore(generator: Any, state: Any) -> None:
-    if isinstance(generator, np.random.Generator):
-        generator.bit_generator.state = state
-    else:
-        (generator.setstate if hasattr(generator, "setstate") else generator.set_state)(state)
+def restore_generators(states: tuple[Any, Any, Any]) -> None:
+    """The inverse of `generator_states`."""
+    random.setstate(states[0])
+    np.random.set_state(states[1])  # noqa: NPY002
+    torch.default_generator.set_state(states[2])
 
 
 @contextmanager
-def preserved_randomness(generators: Iterable[Any] = ()) -> Iterator[Callable[[], bool]]:
-    """Put these and the global generators back afterwards. Gives a test for Python's or NumPy's draws."""
+def preserved_randomness() -> Iterator[Callable[[], bool]]:
+    """Put the global generators back afterwards. Gives a test for whether any has drawn."""
+    saved = generator_states()
 
-    def position() -> tuple:
-        _, words, *rest = _state(np.random)
-        return random.getstate(), words.tobytes(), rest
+    def drew() -> bool:
+        now = generator_states()
+        return (
+            now[0] != saved[0] or not all(map(np.array_equal, now[1], saved[1])) or not now[2].equal(saved[2])
+        )
 
-    before = position()
-    saved = [(each, _state(each)) for each in (random, np.random, torch.default_generator, *generators)]
     try:
-        yield lambda: position() != before
+        yield drew
     finally:
-        for generator, state in saved:
-            _restore(generator, state)
+        if drew():
+            restore_generators(saved)

@@ -1,5 +1,7 @@
 """Watch the torch operations of a quantum function, and stop at any that would freeze a value."""
 
+import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
@@ -8,12 +10,19 @@ import numpy as np
 import torch
 from torch import Tag, Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
-from torch.utils._pytree import tree_leaves, tree_map_only
 
-from qtorch.circuit.inspection import called_by_user
 from qtorch.circuit.program import CONSTANT
 from qtorch.circuit.symbols import SymbolTable, UntraceableError
+from qtorch.torch_internals import (
+    OperationMode,
+    is_transformed,
+    out_of_place,
+    tree_leaves,
+    tree_map_only,
+    without_dispatch_modes,
+    without_function_modes,
+    written_arguments,
+)
 
 aten = torch.ops.aten
 READS_VALUE = "it reads the value of an input or a weight, as a Python branch or a NumPy function does"
@@ -24,7 +33,11 @@ _SHAPE_ONLY = {aten.zeros_like, aten.ones_like, aten.full_like, aten.empty_like}
 _SHAPE_ONLY |= {aten.new_zeros, aten.new_ones, aten.new_full, aten.new_empty}
 _REINTERPRETS = {aten.detach, aten._conj, aten._neg_view, aten.view_as_real, aten.view_as_complex}
 _EXPORTS = {"numpy", "tolist", "item", "data_ptr", "__array__", "__dlpack__"}
-_EXPORTS |= {"__deepcopy__", "__reduce_ex__", "register_hook"}
+_EXPORTS |= {"__deepcopy__", "__reduce_ex__", "register_hook", "retain_grad", "backward", "requires_grad_"}
+_CHANGES_ATTRIBUTES = {"requires_grad_", "detach_", "apply_", "__set__"}
+_PLAIN_PROPERTIES = {"shape", "ndim", "dtype", "device", "layout", "is_cuda", "is_cpu", "data"}
+_PLAIN_PROPERTIES |= {"T", "mT", "H", "mH", "real", "imag"}
+_LIBRARIES = ("pennylane.", "autoray.", "torch.", "numpy.", f"{__package__}.")
 _IMPORTS = {"tensor", "as_tensor", "asarray", "new_tensor"}
 _PRECISE = (torch.float32, torch.float64, torch.complex64, torch.complex128)
 
@@ -37,6 +50,7 @@ class Recorder:
         self.outside: list[Tensor] = []
         self.refusal: str | None = None
         self._stand_ins: dict[int, Tensor] = {}
+        self._thread = threading.get_ident()
         self._generator = torch.Generator().manual_seed(0)
 
     @contextmanager
@@ -49,7 +63,7 @@ class Recorder:
 
     def argument(self, shape: tuple[int, ...], dtype: torch.dtype, per_row: bool = False) -> Tensor:
         """A tensor that stands for the prologue's next argument. Its values are arbitrary."""
-        with _disable_current_modes():
+        with without_dispatch_modes():
             values = torch.rand(shape, generator=self._generator, device="cpu") * 0.8 + 0.1
             tensor = values.to(self.table.device, dtype)
             self.table.give(tensor, per_row)
@@ -57,17 +71,22 @@ class Recorder:
 
     def adopt(self, tensor: Tensor) -> Tensor:
         """Replace a closed-over tensor that has a gradient by an argument of the prologue."""
-        with torch._C.DisableTorchFunction():
-            if not (tensor.requires_grad or torch._C._functorch.is_functorch_wrapped_tensor(tensor)):
+        with without_function_modes():
+            if not (tensor.requires_grad or is_transformed(tensor)):
                 return tensor
             if id(tensor) not in self._stand_ins:
                 self.outside.append(tensor)
                 self._stand_ins[id(tensor)] = self.argument(tuple(tensor.shape), tensor.dtype)
             return self._stand_ins[id(tensor)]
 
+    def follows(self, value: Any) -> bool:
+        """Whether this is a tensor that depends on inputs or weights. For other threads none is."""
+        mine = threading.get_ident() == self._thread and isinstance(value, Tensor)
+        return mine and self.table.is_tracked(self.adopt(value))
+
     def apply(self, function: Callable[[Tensor], Tensor], tensor: Tensor) -> Tensor:
         """Record an elementwise function without running it, so that it may look at values."""
-        with torch._C.DisableTorchFunction(), _disable_current_modes():
+        with without_function_modes(), without_dispatch_modes():
             result = tensor.clone()
             self.table.assign(result, self.table.elementwise(function, (tensor,), {}, tuple(tensor.shape)))
         return result
@@ -84,13 +103,16 @@ class Recorder:
             self.refuse("it draws random numbers")
         if operation.is_view and family not in _REINTERPRETS and operation is not aten.view.dtype:
             return operation(*args, **kwargs)
+        written = list(written_arguments(operation, args, kwargs))
+        if any(map(table.is_protected, written)):
+            self.refuse("it changes an input, a weight or a tensor outside itself in place")
         if family in _SHAPE_ONLY or not any(map(table.is_tracked, _leaves(args, kwargs))):
             return operation(*args, **kwargs)
         if not torch.is_grad_enabled():
             self.refuse("it uses no_grad or a custom autograd function")
         if Tag.inplace_view in operation.tags or family is aten._unsafe_view:
             return operation(*args, **kwargs)
-        if operation._schema.is_mutable:
+        if written:
             return self._in_place(operation, args, kwargs)
 
         result = operation(*args, **kwargs)
@@ -106,14 +128,9 @@ class Recorder:
         return result
 
     def _in_place(self, operation: Any, args: tuple, kwargs: dict) -> Tensor:
-        name, target = operation.overloadpacket.__name__, args[0]
-        pure = (
-            getattr(getattr(aten, name[:-1], None), operation._overloadname, None)
-            if name[-1] == "_"
-            else None
-        )
-        if pure is None:
-            self.refuse(f"it uses the in-place operation {name}")
+        if (pure := out_of_place(operation)) is None:
+            self.refuse(f"it uses the in-place operation {operation.overloadpacket.__name__}")
+        target = args[0]
         (symbols,) = self._symbols(pure, args, kwargs, [target])
         self.table.assign(target, symbols)
         return operation(*args, **kwargs)
@@ -189,20 +206,13 @@ def _leaves(args: tuple | list, kwargs: dict) -> list[Tensor]:
     return found
 
 
-class _Operations(TorchDispatchMode):
+class _Operations(OperationMode):
     def __init__(self, recorder: Recorder) -> None:
         super().__init__()
         self._recorder = recorder
 
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        """By default a mode imports torch's compiler, which takes a second."""
-        return False
-
-    def __torch_dispatch__(
-        self, operation: Any, types: Any, args: tuple = (), kwargs: dict | None = None
-    ) -> Any:
-        return self._recorder.record(operation, args, kwargs or {})
+    def handle(self, operation: Any, args: tuple, kwargs: dict) -> Any:
+        return self._recorder.record(operation, args, kwargs)
 
 
 class _Functions(TorchFunctionMode):
@@ -219,15 +229,16 @@ class _Functions(TorchFunctionMode):
         is_tracked = recorder.table.is_tracked
         if any(recorder.adopt(tensor) is not tensor for tensor in _leaves(args, kwargs)):
             args, kwargs = tree_map_only(Tensor, recorder.adopt, (args, kwargs))
-        if name == "__get__" and function.__self__ is Tensor.requires_grad and is_tracked(args[0]):
-            if called_by_user(1):
-                recorder.refuse("it asks whether an input or a weight needs a gradient")
-            return True  # Otherwise PennyLane looks at values to leave out gates.
+        if name == "__get__" and (asked := function.__self__.__name__) not in _PLAIN_PROPERTIES:
+            if not sys._getframe(1).f_globals.get("__name__", "").startswith(_LIBRARIES):
+                recorder.refuse(f"it reads a tensor's {asked}")
+            if asked == "requires_grad" and is_tracked(args[0]):
+                return True  # Otherwise PennyLane looks at values to leave out gates.
         if name == "__repr__" and is_tracked(args[0]):
             return f"<traced tensor of shape {tuple(args[0].shape)}>"
         listed = [arg for arg in args if isinstance(arg, list | tuple)] if name in _IMPORTS else []
         if any(map(is_tracked, _leaves(args[:1] if name in _EXPORTS else listed, {}))):
             recorder.refuse(READS_VALUE)
-        if name in ("requires_grad_", "__set__") and is_tracked(args[0]):
-            recorder.refuse("it changes an attribute of an input or a weight")
+        if name in _CHANGES_ATTRIBUTES and recorder.table.is_protected(args[0]):
+            recorder.refuse(f"it calls {name} on an input, a weight or a tensor outside itself")
         return function(*args, **kwargs)

@@ -11,14 +11,18 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from qtorch.circuit.program import CONSTANT, Operand
 from qtorch.circuit.prologue import SYMBOL, Gather, Prologue, Step
+from qtorch.torch_internals import storage_id, tree_leaves, tree_map_only, without_function_modes
 
 
 class UntraceableError(Exception):
-    """The circuit cannot be compiled once and for all. The message says why."""
+    """The circuit cannot become a `Program` that the backend runs. The message says why."""
+
+
+class NeedsMatrixError(UntraceableError):
+    """The backend takes only rotations and gives only means, and the circuit needs a matrix or the state."""
 
 
 @dataclass
@@ -39,10 +43,6 @@ def constant_symbols(value: Any) -> np.ndarray:
     return symbols
 
 
-def _storage(tensor: Tensor) -> int:
-    return tensor.untyped_storage()._cdata
-
-
 class SymbolTable:
     """The sources and steps of one trace, computed in ``dtype`` on ``device``."""
 
@@ -54,49 +54,54 @@ class SymbolTable:
         self._constants: dict[int, Tensor] = {}
         self._steps: dict[Hashable, Step] = {}
         self._shadows: dict[int, tuple[np.ndarray | int, Tensor]] = {}
-        self._read_only: set[int] = set()
+        self._read_only: dict[int, Tensor] = {}
 
     def is_tracked(self, value: Any) -> bool:
         """Whether this is a tensor that may depend on inputs or weights."""
-        with torch._C.DisableTorchFunction():
+        with without_function_modes():
             return (
                 isinstance(value, Tensor)
                 and value.layout == torch.strided
-                and _storage(value) in self._shadows
+                and storage_id(value) in self._shadows
             )
 
     def symbols(self, value: Any) -> np.ndarray:
         """The symbols of a tensor, an array or a number. Those of a tracked tensor are a writable view."""
-        with torch._C.DisableTorchFunction():
+        with without_function_modes():
             if not self.is_tracked(value):
                 return constant_symbols(value)
             strides = tuple(stride * SYMBOL.itemsize for stride in value.stride())
-            (shadow, owner), offset = self._shadows[_storage(value)], value.storage_offset() * SYMBOL.itemsize
+            (shadow, owner), offset = (
+                self._shadows[storage_id(value)],
+                value.storage_offset() * SYMBOL.itemsize,
+            )
             if isinstance(shadow, int):
                 shadow = self._range(shadow, 0, owner.numel())
-                self._shadows[_storage(value)] = shadow, owner
+                self._shadows[storage_id(value)] = shadow, owner
             return np.ndarray(value.shape, SYMBOL, shadow, offset if value.numel() else 0, strides)
 
     def assign(self, tensor: Tensor, symbols: np.ndarray) -> None:
         """Record what a new tensor holds, or what is about to be written into an old one."""
-        if _storage(tensor) in self._read_only:
-            raise UntraceableError("it changes its inputs or weights in place")
-        if _storage(tensor) not in self._shadows:
+        if storage_id(tensor) not in self._shadows:
             whole = tensor.as_strided((tensor.untyped_storage().nbytes() // tensor.element_size(),), (1,), 0)
-            self._shadows[_storage(tensor)] = constant_symbols(whole), tensor
+            self._shadows[storage_id(tensor)] = constant_symbols(whole), tensor
         self.symbols(tensor)[...] = symbols
 
     def protect(self, tensor: Tensor) -> None:
         """Refuse writes to a tensor, because they would reach memory that is not followed here."""
-        self._read_only.add(_storage(tensor))
+        self._read_only[storage_id(tensor)] = tensor
+
+    def is_protected(self, tensor: Tensor) -> bool:
+        """Whether `protect` was called on this tensor's memory."""
+        return storage_id(tensor) in self._read_only
 
     def give(self, tensor: Tensor, per_row: bool) -> None:
         """Make a tensor stand for the next argument of the prologue."""
         source = self._new_source(0, per_row)
         self.sources[source] = Operand(tensor.numel(), per_row)
-        self._given[_storage(tensor)] = source
+        self._given[storage_id(tensor)] = source
         # Its symbols are written out only when needed: many amplitudes usually go straight to the engine.
-        self._shadows[_storage(tensor)] = source, tensor
+        self._shadows[storage_id(tensor)] = source, tensor
         self.protect(tensor)
 
     def elementwise(
@@ -128,7 +133,7 @@ class SymbolTable:
 
     def source_of(self, value: Any) -> int:
         """A source that holds exactly these real numbers, in order."""
-        given = self._given.get(_storage(value)) if self.is_tracked(value) else None
+        given = self._given.get(storage_id(value)) if self.is_tracked(value) else None
         if given is not None and value.is_contiguous() and value.numel() == self.sources[given].size:
             return given
         symbols = self.symbols(value).ravel()

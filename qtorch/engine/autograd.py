@@ -8,22 +8,23 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
 from qtorch.engine import eager
-from qtorch.engine.simulator import Simulator
+from qtorch.engine.direct.simulator import DirectSimulator
+from qtorch.engine.simulator import Simulator as PlannedSimulator
+from qtorch.torch_internals import in_forward_mode, inside_transform, is_lazy_zero, is_legacy_batched
+
+Simulator = PlannedSimulator | DirectSimulator
 
 # Looked up once, since a small circuit's whole step takes a few tens of microseconds.
 _contiguous, _resolve_neg = Tensor.contiguous, Tensor.resolve_neg
-_inside_transform = torch._C._are_functorch_transforms_active
-_is_legacy_batched = torch._C._functorch.is_legacy_batchedtensor
 
 
 def differentiable(
     simulator: Simulator, operands: Sequence[Tensor], rows: int, shape: tuple[int, ...]
 ) -> Tensor:
     """`Simulator.forward` with gradients."""
-    if _inside_transform() or forward_ad._current_level >= 0:
+    if inside_transform() or in_forward_mode():
         return _ComposableValues.apply(simulator, rows, *operands).reshape(shape)
     operands = list(map(_contiguous, map(_resolve_neg, operands)))
     if torch.is_grad_enabled():
@@ -35,7 +36,7 @@ def differentiable(
 
 def _plain(tensor: Tensor) -> Tensor:
     """The tensor as plain memory: torch may hold a negation, or all zeros, as a flag alone."""
-    if tensor.is_neg() or tensor._is_zerotensor():
+    if tensor.is_neg() or is_lazy_zero(tensor):
         return (torch.zeros(tensor.shape, dtype=tensor.dtype, device=tensor.device) + tensor).contiguous()
     return tensor.contiguous()
 
@@ -54,10 +55,10 @@ class _Values(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:
         (simulator, rows, kept), operands = ctx.forward_pass, ctx.saved_tensors
-        if _is_legacy_batched(cotangent):
+        if is_legacy_batched(cotangent):
             # The batching behind `is_grads_batched` has no rules for custom functions.
             return None, *_eager_gradients(simulator, rows)(cotangent, *operands)
-        if torch.is_grad_enabled() or _inside_transform():
+        if torch.is_grad_enabled() or inside_transform():
             return None, *_Gradients.apply(simulator, rows, cotangent, *operands)
         operands = list(map(_contiguous, operands))
         return None, *simulator.backward(operands, rows, _plain(cotangent), ctx.needs_input_grad[1:], kept)

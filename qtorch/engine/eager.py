@@ -14,6 +14,7 @@ from qtorch.circuit.fusion import FLIP, Factor, Fused, Operation, Relabel, fuse
 from qtorch.circuit.operands import complex_table, starting_state
 from qtorch.circuit.program import CONSTANT, Controls, Marginal, Program, Unitary
 from qtorch.circuit.split import split
+from qtorch.circuit.states import wires_first
 from qtorch.engine.memory import require_memory
 
 _PAULIS = {"I": [[1, 0], [0, 1]], "X": [[0, 1], [1, 0]], "Y": [[0, -1j], [1j, 0]], "Z": [[1, 0], [0, -1]]}
@@ -61,7 +62,7 @@ class _Simulation:
 
     def marginal(self, marginal: Marginal) -> Tensor:
         """``(1 or rows, marginal.width)``."""
-        state = self._wires_first(self._state, marginal.wires)
+        state = wires_first(self._state, marginal.wires)
         if marginal.amplitudes:
             rest = [wire for wire in reversed(range(self._wires)) if wire not in marginal.wires]
             picked = state[:, :, sum(1 << rest.index(wire) for wire in marginal.ones)]
@@ -108,19 +109,13 @@ class _Simulation:
 
     def _apply(self, state: Tensor, matrix: Tensor, targets: tuple[int, ...], controls: Controls) -> Tensor:
         wires = (*(wire for wire, _ in controls), *targets)
-        blocks = self._wires_first(state, wires).unflatten(1, (1 << len(controls), 1 << len(targets)))
+        blocks = wires_first(state, wires).unflatten(1, (1 << len(controls), 1 << len(targets)))
         chosen = sum(bit << place for place, (_, bit) in enumerate(reversed(controls)))
         changed = (matrix @ blocks[:, chosen])[:, None]
         if controls:
             blocks = blocks.expand(len(changed), -1, -1, -1)
             changed = torch.cat([blocks[:, :chosen], changed, blocks[:, chosen + 1 :]], 1)
         return self._wires_back(changed, wires)
-
-    def _wires_first(self, state: Tensor, wires: tuple[int, ...]) -> Tensor:
-        """``(rows, 2 ** len(wires), the rest)``."""
-        cube = state.reshape(len(state), *[2] * self._wires)
-        moved = cube.movedim([1 + wire for wire in wires], list(range(1, len(wires) + 1)))
-        return moved.reshape(len(state), 1 << len(wires), 1 << self._wires - len(wires))
 
     def _wires_back(self, state: Tensor, wires: tuple[int, ...]) -> Tensor:
         cube = state.reshape(len(state), *[2] * self._wires)

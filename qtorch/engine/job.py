@@ -174,7 +174,7 @@ def describe_faults(faults: int) -> str:
     if faults & NOT_UNITARY:
         return "A matrix that the circuit computes from its inputs or weights is not unitary."
     if faults & NOT_FINITE:
-        return "The circuit was given NaN or infinity, in its inputs or its weights."
+        return "The circuit was given NaN or infinity in its inputs or weights, or all zero amplitudes."
     if faults & ZERO_NORM:
         return "A row of amplitudes is all zero, so it cannot be normalised to a quantum state."
     return "The amplitudes must have norm 1. Use normalize=True to normalise them automatically."

@@ -1,87 +1,154 @@
-"""Copy and pickle a QNode, so that the modules and parameters it closes over are those of the copy."""
+"""Copy and pickle a QNode, so that its function reaches the modules and tensors of the copy."""
 
 import copy
 import functools
 import io
-import operator
 import pickle
-from types import CellType, FunctionType, MethodType
+from collections.abc import Iterator
+from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import cloudpickle
+import numpy as np
 import pennylane as qml
 import torch
-from pennylane_lightning.lightning_base._state_vector import LightningBaseStateVector
-from torch.utils._pytree import tree_flatten, tree_unflatten
 
-from qtorch.circuit.inspection import cell_contents
+from qtorch.circuit.guards import cell_contents
+from qtorch.circuit.pennylane_internals import is_lightning_state
 
-_OWNED = (torch.nn.Module, torch.nn.Parameter)
+_OWNED = (torch.nn.Module, torch.Tensor)
+_SHARED = (type, ModuleType, qml.devices.Device)
+
+
+def _parts(value: Any) -> Iterator[Any]:
+    """What a value holds directly. A function's globals belong to its module, and are left out."""
+    if isinstance(value, FunctionType):
+        yield from (value.__defaults__, value.__kwdefaults__, *map(cell_contents, value.__closure__ or ()))
+    elif isinstance(value, MethodType):
+        yield from (value.__func__, value.__self__)
+    elif isinstance(value, functools.partial):
+        yield from (value.func, value.args, value.keywords)
+    elif isinstance(value, qml.QNode):
+        yield value.func
+    elif not isinstance(value, _SHARED):
+        yield from (
+            value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+        )
+        yield from _attributes(value).values()
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    slots = (name for base in type(value).__mro__ for name in vars(base).get("__slots__", ()))
+    named = {name: getattr(value, name) for name in slots if name[:2] != "__" and hasattr(value, name)}
+    return named | dict(getattr(value, "__dict__", {}))
+
+
+def _reaches_copied(value: Any, memo: dict[int, Any]) -> bool:
+    """Whether a value holds a module, a tensor or anything that has been copied already, at any depth."""
+    todo, seen = [value], {id(value): value}
+    while todo:
+        if isinstance(each := todo.pop(), _OWNED) or memo.get(id(each), each) is not each:
+            return True
+        new = {id(part): part for part in _parts(each) if id(part) not in seen}
+        seen |= new
+        todo += new.values()
+    return False
 
 
 def rebound(value: Any, memo: dict[int, Any]) -> Any:
-    """The value with deep copies of the modules and parameters it refers to. All else stays shared."""
+    """The value with deep copies of the modules and tensors that it reaches. All else stays shared."""
+    if isinstance(value, torch.Tensor) and not value.is_leaf:  # A result in a graph, which cannot be copied.
+        return value
     if isinstance(value, _OWNED) or id(value) in memo:
         return copy.deepcopy(value, memo)
-    if isinstance(value, qml.QNode):
-        twin = copy.copy(value)
-        twin.func = rebound(value.func, memo)
-        return twin
-    if isinstance(value, MethodType):
-        return MethodType(value.__func__, rebound(value.__self__, memo))
-    if isinstance(value, functools.partial):
-        keywords = {name: rebound(each, memo) for name, each in value.keywords.items()}
-        return functools.partial(
-            rebound(value.func, memo), *(rebound(each, memo) for each in value.args), **keywords
-        )
-    if type(value) in (list, tuple, dict):
-        leaves, layout = tree_flatten(value)
-        owns = any(isinstance(leaf, _OWNED) for leaf in leaves)
-        return tree_unflatten([rebound(leaf, memo) for leaf in leaves], layout) if owns else value
-    if not isinstance(value, FunctionType):
+    if not isinstance(value, qml.QNode) and not _reaches_copied(value, memo):
         return value
-    memo[id(value)] = value  # A function may close over itself.
-    old = [value.__defaults__, value.__kwdefaults__, *map(cell_contents, value.__closure__ or ())]
-    new = [rebound(each, memo) for each in old]
-    if any(map(operator.is_not, old, new)):
-        pairs = zip(value.__closure__ or (), new[2:], strict=True)
-        cells = tuple(
-            cell if contents is cell_contents(cell) else CellType(contents) for cell, contents in pairs
-        )
-        twin = memo[id(value)] = FunctionType(
-            value.__code__, value.__globals__, value.__name__, new[0], cells
-        )
-        twin.__kwdefaults__ = new[1]
-        vars(twin).update(vars(value))
-    return memo[id(value)]
+    if isinstance(value, MethodType):
+        return MethodType(*(rebound(each, memo) for each in _parts(value)))
+    if isinstance(value, functools.partial):
+        function, args, keywords = (rebound(each, memo) for each in _parts(value))
+        return functools.partial(function, *args, **keywords)
+    if isinstance(value, tuple):
+        items = [rebound(each, memo) for each in value]
+        return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+    memo.setdefault(id(memo), []).append(value)  # As in `copy`: an id is valid only while its object lives.
+    if isinstance(value, FunctionType):
+        return _rebound_function(value, memo)
+    twin = memo[id(value)] = copy.copy(value)
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            twin[key] = rebound(value[key], memo)
+    for name, each in ({"func": value.func} if isinstance(value, qml.QNode) else _attributes(value)).items():
+        object.__setattr__(twin, name, rebound(each, memo))
+    return twin
+
+
+def _rebound_function(function: FunctionType, memo: dict[int, Any]) -> FunctionType:
+    cells = function.__closure__ or ()
+    fresh = [cell for cell in cells if id(cell) not in memo and _reaches_copied(cell_contents(cell), memo)]
+    memo.update({id(cell): CellType() for cell in fresh})
+    closure = tuple(memo.get(id(cell), cell) for cell in cells)
+    # It is known before its cells are filled, since a function may close over itself.
+    twin = memo[id(function)] = FunctionType(
+        function.__code__, function.__globals__, function.__name__, None, closure
+    )
+    for cell in fresh:
+        memo[id(cell)].cell_contents = rebound(cell.cell_contents, memo)
+    twin.__defaults__, twin.__kwdefaults__ = (
+        rebound(each, memo) for each in (function.__defaults__, function.__kwdefaults__)
+    )
+    vars(twin).update(vars(function))
+    return twin
 
 
 def dump(qnode: Any) -> tuple[bytes, list[Any]]:
-    """A QNode by value, with the modules and parameters left out for the caller's own pickler."""
-    owned: list[Any] = []
+    """A QNode's code by value, and the data that it refers to, which is left to the caller's own pickler.
+
+    So whatever the model shares with its quantum function, it still shares after loading.
+    """
+    left_out: list[Any] = []
 
     class Pickler(cloudpickle.Pickler):
         def persistent_id(self, value: Any) -> int | None:
-            if not isinstance(value, _OWNED):
+            if not isinstance(value, _OWNED) and not (id(value) in reached and _is_plain_data(value)):
                 return None
-            owned.append(value)
-            return len(owned) - 1
+            left_out.append(value)
+            return len(left_out) - 1
 
         def reducer_override(self, value: Any) -> Any:
-            # A Lightning device that has run holds a C++ state, which it makes again when it finds None.
-            if isinstance(value, LightningBaseStateVector):
-                return type(None), ()
-            return super().reducer_override(value)
+            return (type(None), ()) if is_lightning_state(value) else super().reducer_override(value)
 
+    todo, reached = [qnode.func], {}
+    while todo:
+        if id(each := todo.pop()) not in reached and not isinstance(each, _OWNED):
+            reached[id(each)] = each
+            todo += _parts(each)
     Pickler(stream := io.BytesIO()).dump(qnode)
-    return stream.getvalue(), owned
+    return stream.getvalue(), left_out
 
 
-def load(data: bytes, owned: list[Any]) -> Any:
+def _is_plain_data(value: Any) -> bool:
+    """Whether a value can change, and needs no more than the standard pickle."""
+
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, part: Any) -> int | None:
+            return 0 if isinstance(part, _OWNED) else None
+
+    can_change = isinstance(value, list | dict | set | np.ndarray) or bool(_attributes(value))
+    if not can_change or isinstance(value, (*_SHARED, FunctionType, MethodType, qml.QNode)):
+        return False
+    try:
+        Pickler(io.BytesIO()).dump(value)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return False
+    return True
+
+
+def load(data: bytes, left_out: list[Any]) -> Any:
     """The inverse of `dump`."""
 
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, index: int) -> Any:
-            return owned[index]
+            return left_out[index]
 
     return Unpickler(io.BytesIO(data)).load()

@@ -1,4 +1,4 @@
-"""`QuantumLayer`: a PennyLane circuit as a compiled torch module."""
+"""`QuantumLayer`: a PennyLane circuit as a fast torch module."""
 
 import copy
 import inspect
@@ -12,33 +12,50 @@ import torch
 from torch import Tensor
 
 from qtorch import backends
-from qtorch.backends.choice import Circuit, circuit_for
-from qtorch.backends.qnode import QNodeCircuit
-from qtorch.circuit.guards import Guard
+from qtorch.arguments import check
+from qtorch.backends.batches import Batching
+from qtorch.backends.choice import Choice, Circuit
+from qtorch.backends.device import joined_to
+from qtorch.backends.routing import Router
+from qtorch.circuit.mixing import without_trace
+from qtorch.circuit.pennylane_internals import QNODE_MEMBERS
 from qtorch.circuit.trace import PENNYLANE_LOCK
 from qtorch.nn import _copying, _opaque
+from qtorch.torch_internals import never_compiled, registered
 
 InitMethod = Callable[[Tensor], Tensor] | Mapping[str, Callable[[Tensor], Tensor] | Tensor] | None
 
 
-class Compiled(NamedTuple):
-    """A circuit that is valid while its guard holds and the QNode's settings are the same objects.
-
-    It ``converts`` if the tensors are not all in its precision and on its device already.
-    """
+class Latest(NamedTuple):
+    """The latest call: its circuit, its inputs' shape and dtype, and for a replayed one the inputs."""
 
     circuit: Circuit
-    guard: Guard
-    settings: tuple
-    converts: bool
+    shape: torch.Size
+    dtype: torch.dtype
+    inputs: Tensor | None
 
 
-class QuantumLayer(torch.nn.Module):
-    """A drop-in for ``qml.qnn.TorchLayer`` that compiles its circuit and runs whole batches in one kernel.
+class Cache:
+    """What a layer has worked out while its QNode's ``settings`` were these. No copy takes it along.
 
-    Inputs have the shape ``(*batch, features)``, and each row is its own sample. The output has the shape
-    ``(*batch, *shape)`` for one measurement and ``(*batch, outputs)`` for a list of them. A tuple of n
-    measurements gives ``(n, *batch, outputs)``, as in TorchLayer.
+    ``choices`` also says for each kind of tensors whether they need converting to one precision and device.
+    """
+
+    def __init__(self, settings: tuple = (), router: Any = None) -> None:
+        self.settings, self.router = settings, router
+        self.choices: dict[tuple, tuple[Choice, bool]] = {}
+        self.latest: Latest | None = None
+
+    def __reduce__(self) -> tuple:
+        return Cache, ()
+
+
+class QuantumLayer(qml.qnn.TorchLayer):
+    """A drop-in for ``qml.qnn.TorchLayer`` that runs whole batches in one kernel.
+
+    Inputs have the shape ``(*batch, features)``. The output has the shape ``(*batch, *shape)`` for one
+    measurement and ``(*batch, outputs)`` for a list of them. A tuple of n measurements gives
+    ``(n, *batch, outputs)``, as in TorchLayer.
 
     Args:
         qnode: A QNode or a bare quantum function, with an argument ``inputs`` and one for each weight.
@@ -46,11 +63,16 @@ class QuantumLayer(torch.nn.Module):
         init_method: A ``torch.nn.init`` function, or for each weight such a function or a tensor. By default
             angles are uniform in [0, 2π) radians.
         backend: ``"native"``, a PennyLane device's name, or a backend object. By default a QNode on an
-            ordinary simulator runs natively. Shots, transforms and other devices are honoured through
-            PennyLane.
+            ordinary simulator runs natively, with its shots and transforms, and any other on its own device.
+        batch: ``"rows"`` if the function takes one row, and ``"whole"`` if it takes ``(rows, features)``.
+            It is needed only where both run and differ, as with ``inputs.mean(0)``.
     """
 
     _input_arg = "inputs"
+    input_arg = "inputs"
+    batch: Batching | None = None
+    __setattr__ = torch.nn.Module.__setattr__
+    __repr__ = __str__ = torch.nn.Module.__repr__
 
     def __init__(
         self,
@@ -58,23 +80,24 @@ class QuantumLayer(torch.nn.Module):
         weight_shapes: Mapping[str, int | Iterable[int]],
         init_method: InitMethod = None,
         backend: str | backends.Backend | None = None,
+        batch: Batching | None = None,
     ) -> None:
-        super().__init__()
-        self.input_arg = self._input_arg
-        self.qnode = qnode if isinstance(qnode, qml.QNode) else qml.QNode(qnode, qml.device("default.qubit"))
-        if self.qnode.interface not in ("auto", "torch"):
-            raise ValueError(f"Invalid interface '{self.qnode.interface}' for QuantumLayer")
-        _check_signature(self.qnode.func, self.input_arg, set(weight_shapes))
+        # TorchLayer is a base only because `qml.specs` takes no other module.
+        torch.nn.Module.__init__(self)
+        self.input_arg, self.batch = self._input_arg, check("batch", batch, Batching | None)
+        node = qnode if isinstance(qnode, qml.QNode) else qml.QNode(qnode, qml.device("default.qubit"))
+        if node.interface not in ("auto", "torch"):
+            raise ValueError(f"Invalid interface '{node.interface}' for QuantumLayer")
+        _check_signature(node.func, self.input_arg, set(weight_shapes))
         self.backend = backends.resolve(backend) if isinstance(backend, str) else backend
 
         self._names = tuple(weight_shapes)
         for name, size in weight_shapes.items():
             shape = tuple(size) if isinstance(size, Iterable) else () if size == 1 else (size,)
             self.register_parameter(name, torch.nn.Parameter(_initial(name, shape, init_method)))
-        self._compiled: dict[tuple, Compiled] = {}
-        self._closed_over: tuple[Tensor, ...] = ()
+        self.qnode = node
+        self._cache = Cache()
         self._handle = _opaque.register(self)
-        self._latest: tuple[torch.Size, torch.dtype] | None = None
 
     @staticmethod
     def set_input_argument(input_name: str = "inputs") -> None:
@@ -86,22 +109,28 @@ class QuantumLayer(torch.nn.Module):
         """The weights, by argument name. To replace one, assign the attribute of that name."""
         return MappingProxyType({name: getattr(self, name) for name in self._names})
 
+    @property
+    def execution(self) -> str | None:
+        """How the latest call, if any, ran: ``"compiled"``, ``"replayed"`` or ``"pennylane"``."""
+        return self._cache.latest.circuit.execution if self._cache.latest else None
+
     def forward(self, inputs: Tensor) -> Tensor:
         """Run the circuit on inputs of shape ``(*batch, features)``."""
         if not isinstance(inputs, Tensor):
             raise TypeError(f"QuantumLayer takes a torch.Tensor, not {type(inputs).__name__}.")
-        if torch.compiler.is_compiling():
-            return _opaque.call(self, inputs, self._weights())
-        return self._run(inputs, self._weights())
+        if not torch.compiler.is_compiling():
+            return self._run(inputs, self._weights())
+        if (output := _opaque.call(self._handle, inputs, self._weights())) is not None:
+            return output
+        return self._run_outside_the_graph(inputs)
 
     def explain(self, inputs: Tensor | None = None) -> str:
-        """How the layer runs these inputs, or the latest ones, and why."""
-        if inputs is None and self._latest is None:
+        """How the layer runs these inputs, or the latest ones, and why. It runs no circuit."""
+        if inputs is not None:
+            self._prepare(inputs, self._weights())
+        if (latest := self._cache.latest) is None:
             return "Not compiled yet: call the layer, or pass example inputs to explain()."
-        inputs = self._example(inputs)
-        return "\n".join(
-            self._prepare(inputs, self._weights()).circuit.explain(max(1, inputs.shape[:-1].numel()))
-        )
+        return "\n".join(latest.circuit.explain(max(1, latest.shape[:-1].numel())))
 
     def draw(self, inputs: Tensor | None = None, **options: Any) -> str:
         """The circuit for one row as text. The options are those of ``qml.draw``."""
@@ -118,82 +147,115 @@ class QuantumLayer(torch.nn.Module):
     def extra_repr(self) -> str:
         return f"func={getattr(self.qnode.func, '__name__', type(self.qnode.func).__name__)}"
 
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return torch.nn.Module.__getattr__(self, name)
+        except AttributeError:
+            if "qnode" not in vars(self) or (name != "func" and name not in QNODE_MEMBERS):
+                raise
+        # With these, `qml.draw(layer)` and `qml.specs(layer)` can treat the layer as a QNode of the inputs.
+        return self._with_weights if name == "func" else getattr(self.qnode, name)
+
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            **super().__getstate__(),
-            "qnode": _copying.dump(self.qnode),
-            "_compiled": {},
-            "_closed_over": (),
-        }
+        return {**super().__getstate__(), "qnode": _copying.dump(self.qnode)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(
-            {**state, "qnode": _copying.load(*state["qnode"]), "_handle": _opaque.register(self)}
-        )
+        renewed = {
+            "qnode": _copying.load(*state["qnode"]),
+            "_cache": Cache(),
+            "_handle": _opaque.register(self),
+        }
+        super().__setstate__(state | renewed)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "QuantumLayer":
-        twin = memo[id(self)] = object.__new__(type(self))
-        state: dict[str, Any] = {**super().__getstate__(), "qnode": None, "_compiled": {}, "_closed_over": ()}
+        twin: Any = object.__new__(type(self))
+        memo[id(self)] = twin
         vars(twin).update(
-            copy.deepcopy(state, memo),
+            copy.deepcopy(super().__getstate__() | {"qnode": None}, memo),
             qnode=_copying.rebound(self.qnode, memo),
             _handle=_opaque.register(twin),
         )
         return twin
 
+    def _with_weights(self, inputs: Tensor) -> Any:
+        return self.qnode.func(**{self.input_arg: inputs}, **self.qnode_weights)
+
     def _example(self, inputs: Tensor | None) -> Tensor:
         if inputs is not None:
             return inputs
-        if self._latest is None:
+        if (latest := self._cache.latest) is None:
             raise ValueError(
                 "Pass example inputs, or call the layer first: the circuit depends on their width."
             )
-        shape, dtype = self._latest
-        return torch.eye(1, shape[-1] if shape else 1, dtype=dtype)[0].expand(shape)
+        if latest.inputs is not None:
+            return latest.inputs
+        return torch.eye(1, latest.shape[-1] if latest.shape else 1, dtype=latest.dtype)[0].expand(
+            latest.shape
+        )
 
     def _on_one_row(self, function: Callable[..., Any], inputs: Tensor | None) -> Any:
-        row = self._example(inputs).detach().cpu()
-        row = row.reshape(-1, row.shape[-1])[0] if row.ndim > 1 else row
-        weights = {name: weight.detach().cpu() for name, weight in self.qnode_weights.items()}
-        with PENNYLANE_LOCK:
+        """Or on more, if the quantum function takes no single row."""
+        example = self._example(inputs).detach()
+        rows = example.flatten(0, -2) if example.ndim > 1 else example[None]
+        weights = {name: weight.detach() for name, weight in self.qnode_weights.items()}
+        errors = []
+        for shown in (rows[0], rows[:1], rows):
             try:
-                return function(**{self.input_arg: row}, **weights)
-            except IndexError:
-                return function(**{self.input_arg: row[None]}, **weights)
+                with PENNYLANE_LOCK, without_trace():
+                    return function(**{self.input_arg: shown}, **weights)
+            except (IndexError, ValueError, RuntimeError) as error:
+                errors.append(error)
+        raise errors[0]
 
     def _weights(self) -> list[Tensor]:
-        parameters: dict[str, Any] = self._parameters  # Quicker than `getattr`, which parametrizations need.
+        parameters = registered(self)[0]  # Quicker than `getattr`, which parametrizations need.
         return [parameters[name] if name in parameters else getattr(self, name) for name in self._names]
 
-    def _run(self, inputs: Tensor, weights: list[Tensor]) -> Tensor:
-        compiled, tensors = self._prepare(inputs, weights), [inputs, *weights]
-        if not compiled.converts:
-            return compiled.circuit(tensors)
-        working, result = _precisions(inputs, weights)
-        tensors = [_in_precision(each, working).to(inputs.device) for each in tensors]
-        if isinstance(compiled.circuit, QNodeCircuit) and not (
-            inputs.is_floating_point() or inputs.is_complex()
-        ):
-            tensors[0] = inputs  # The function may index with them.
-        return _in_precision(compiled.circuit(tensors), result)
+    @never_compiled
+    def _run_outside_the_graph(self, inputs: Tensor) -> Tensor:
+        return self._run(inputs, self._weights())
 
-    def _prepare(self, inputs: Tensor, weights: list[Tensor]) -> Compiled:
-        shape, qnode = inputs.shape, self.qnode
-        key: list[Any] = [shape[-1] if shape else None, inputs.dtype, inputs.device]
+    def _run(self, inputs: Tensor, weights: list[Tensor]) -> Tensor:
+        (circuit, _, converts), tensors = self._prepare(inputs, weights), [inputs, *weights]
+        if converts:
+            working, result = _precisions(inputs, weights)
+            given = [_in_precision(each, working).to(inputs.device) for each in tensors]
+            if circuit.execution != "compiled" and not (inputs.is_floating_point() or inputs.is_complex()):
+                given[0] = inputs  # The function may index with them.
+            output = _in_precision(circuit(given), result)
+        else:
+            output = circuit(tensors)
+        return output if output.requires_grad else joined_to(output, tensors)
+
+    def _prepare(self, inputs: Tensor, weights: list[Tensor]) -> tuple[Circuit, Choice, bool]:
+        """The circuit for these tensors, what chose it, and whether the tensors need converting."""
+        shape, qnode, cache = inputs.shape, self.qnode, self._cache
+        settings = (
+            qnode,
+            qnode.func,
+            qnode.device,
+            qnode.shots,
+            len(qnode.compile_pipeline),
+            self.backend,
+            self.batch,
+        )
+        if cache.settings != settings:
+            backend = None if self.backend is None else backends.resolve(self.backend)
+            cache = self._cache = Cache(settings, Router(qnode, backend))
+        key: tuple = shape[-1] if shape else None, inputs.dtype, inputs.device
         for weight in weights:
             key += weight.shape, weight.dtype, weight.device
-        settings = (qnode, qnode.func, qnode.device, qnode.shots, len(qnode.compile_pipeline), self.backend)
-        compiled = self._compiled.get(tuple(key))
-        if compiled is None or compiled.settings != settings or not compiled.guard.holds():
-            if torch.jit.is_tracing():
-                raise RuntimeError("torch.jit.trace cannot record a QuantumLayer. Use torch.compile.")
-            guard, dtype = Guard(qnode.func), _precisions(inputs, weights)[0]
+        if (known := cache.choices.get(key)) is None:
+            dtype = _precisions(inputs, weights)[0]
             converts = any((each.dtype, each.device) != (dtype, inputs.device) for each in (inputs, *weights))
-            named = dict(zip(self._names, weights, strict=True))
-            circuit = circuit_for(qnode, self.backend, guard, self.input_arg, inputs, named, dtype)
-            compiled = self._compiled[tuple(key)] = Compiled(circuit, guard, settings, converts)
-        self.__dict__["_latest"] = shape, key[1]
-        return compiled
+            choice = Choice(qnode, cache.router, self.input_arg, self._names, self.batch, dtype)
+            known = cache.choices[key] = choice, converts
+        circuit = known[0].circuit(inputs, weights)
+        # Drawing calls the function, and one that is replayed must see real values only.
+        cache.latest = Latest(
+            circuit, shape, key[1], None if circuit.execution == "compiled" else inputs.detach()
+        )
+        return circuit, *known
 
 
 def _in_precision(tensor: Tensor, dtype: torch.dtype) -> Tensor:

@@ -41,7 +41,7 @@ class StateLayer(QuantumLayer):
             return qml.state()
 
         shapes = {name: weight.shape for name, weight in layer.qnode_weights.items()}
-        super().__init__(state, shapes, torch.nn.init.zeros_)
+        super().__init__(state, shapes, torch.nn.init.zeros_, batch=layer.batch)
         self._wires_by_width: dict[int, int] = {}
 
     @torch.no_grad()

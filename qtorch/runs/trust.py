@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from qtorch.backends.qnode import EXACT_SIMULATORS
+from qtorch.backends.device import EXACT_SIMULATORS
 from qtorch.runs.config import OBJECT, Place, walk
 
 Config = Mapping[str, Any]

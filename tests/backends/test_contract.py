@@ -77,7 +77,7 @@ def test_values_and_gradients_between_linear_layers(case):
         for each in (ours, expected)
     )
     assert (found - true).norm() < 2 * tolerance * true.norm()
-    assert "PennyLane runs it" not in model[1].explain()
+    assert model[1].execution == "compiled"
 
 
 @pytest.mark.parametrize("kind", [torch.float64, torch.complex128])
@@ -94,6 +94,41 @@ def test_amplitude_embedding(case, kind):
     torch.testing.assert_close(
         *(torch.autograd.grad(each.sum(), inputs) for each in outputs), atol=3 * case[1], rtol=0
     )
+
+
+def test_a_replayed_function(case):
+    backend, tolerance = case
+
+    def circuit(inputs, w):
+        assert inputs.isfinite().all()
+        qml.RY(inputs[..., 0] * w, 0)
+        qml.RY(0.4, 1)
+        qml.CRX(w, [0, 1])
+        return [qml.expval(qml.Z(0)), qml.expval(qml.Z(1))]
+
+    layer, inputs = (
+        QuantumLayer(circuit, {"w": 1}, {"w": torch.tensor(0.9)}, backend).double(),
+        random_rows(2, 1),
+    )
+    outputs = layer(inputs), reference(circuit, inputs, layer.qnode_weights)
+    assert layer.execution == "replayed"
+    torch.testing.assert_close(*outputs, atol=tolerance, rtol=0)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(each.sum(), layer.w) for each in outputs), atol=3 * tolerance, rtol=0
+    )
+
+
+@pytest.mark.parametrize("gate", [lambda w: qml.RX(w, 1), lambda w: None])
+def test_a_weight_that_cannot_reach_the_output_gets_a_zero_gradient(case, gate):
+    def circuit(inputs, w):
+        qml.RY(inputs[..., 0], 0)
+        gate(w)
+        qml.Identity(2)
+        return qml.expval(qml.Z(0))
+
+    layer = QuantumLayer(circuit, {"w": 1}, backend=case[0])
+    layer(torch.ones(2, 1)).sum().backward()
+    assert layer.w.grad == 0
 
 
 def test_a_fixed_matrix(case):

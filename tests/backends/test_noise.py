@@ -42,7 +42,14 @@ def test_random_noisy_circuits(seed, strategy):
         return [qml.apply(each) for each in tape.measurements]
 
     device, backend = qml.device("default.mixed", wires=wires), NativeBackend(strategy=strategy)
-    layer = assert_matches(circuit, {"w": WEIGHTS}, random_rows(2, FEATURES), backend=backend, device=device)
+    layer = assert_matches(
+        circuit,
+        {"w": WEIGHTS},
+        random_rows(2, FEATURES),
+        backend=backend,
+        device=device,
+        execution="replayed",
+    )
     assert "density matrix" in layer.explain()
 
 

@@ -72,13 +72,7 @@ def test_what_a_device_cannot_do_is_explained():
         qml.RY(inputs[0], 0)
         return qml.state()
 
-    def branch(inputs):
-        qml.RY(1.0 if inputs[0] > 0 else 2.0, 0)
-        return qml.expval(qml.Z(0))
-
-    with pytest.raises(ValueError, match="cannot give the state"):
+    with pytest.raises(ValueError, match=r"needs the state.*backend=native"):
         QuantumLayer(state, {}, backend=ExactDevice())(torch.ones(1))
-    with pytest.raises(ValueError, match=r"only compiled circuits.*reads the value"):
-        QuantumLayer(branch, {}, backend=ExactDevice())(torch.ones(1))
     with pytest.raises(ValueError, match="positive whole number"):
         NativeBackend(shots=0)

@@ -100,7 +100,50 @@ def held_in(holder, read, write):
     return lambda: (functools.partial(read, made := holder()), lambda: write(made))
 
 
+def subclass_attribute():
+    class Base(torch.nn.Module):
+        value = 0.1
+
+        def forward(self):
+            return self.value
+
+    class Block(Base):
+        pass
+
+    return Block(), lambda: setattr(Block, "value", 0.9)
+
+
+def replaced_property():
+    class Holder:
+        value = property(lambda self: 0.1)
+
+    holder = Holder()
+    return lambda: holder.value, lambda: setattr(Holder, "value", property(lambda self: 0.9))
+
+
+def assigned_defaults():
+    def angle(value=0.1):
+        return value
+
+    return angle, lambda: setattr(angle, "__defaults__", (0.9,))
+
+
+def shadowed_method():
+    settings = Settings()
+    return lambda: settings.get(), lambda: setattr(settings, "get", lambda: 0.9)
+
+
+def cached_object():
+    settings = functools.cache(lambda: SimpleNamespace(value=0.1))
+    return lambda: settings().value, lambda: setattr(settings(), "value", 0.9)
+
+
 CHANGES = {
+    "attribute on a subclass": subclass_attribute,
+    "replaced property": replaced_property,
+    "assigned defaults": assigned_defaults,
+    "shadowed method": shadowed_method,
+    "cached object": cached_object,
     "nonlocal": nonlocal_variable,
     "class attribute": class_attribute,
     "list": held_in(lambda: [[0.1]], lambda h: h[0][0], lambda h: h[0].__setitem__(0, 0.9)),
@@ -125,6 +168,9 @@ CHANGES = {
 }
 
 
+NOT_KNOWN_TO_BE_PURE = {"cached object", "namespace", "OmegaConf", "pandas"}
+
+
 @pytest.mark.parametrize("name", CHANGES)
 def test_a_change_is_seen_and_no_change_costs_no_trace(name, traces):
     angle, change = CHANGES[name]()
@@ -133,8 +179,22 @@ def test_a_change_is_seen_and_no_change_costs_no_trace(name, traces):
         for _ in range(3):
             assert layer(ROWS).tolist() == pytest.approx([np.cos(expected)] * 2)
         change()
-    assert len(traces) == 2
-    assert "PennyLane" not in layer.explain()
+    assert (layer.execution, len(traces)) == (
+        ("replayed", 0) if name in NOT_KNOWN_TO_BE_PURE else ("compiled", 2)
+    )
+
+
+def test_a_value_that_changes_at_every_call_is_replayed_until_it_rests(traces):
+    settings = SimpleNamespace(angle=0.0)
+    layer = rotated_by(lambda: settings.angle)
+    for step in range(30):
+        settings.angle = step / 10
+        assert layer(ROWS)[0].item() == pytest.approx(np.cos(step / 10))
+    assert (layer.execution, len(traces)) == ("replayed", choice.RESTLESS_CALLS)
+    assert "changes at every call" in layer.explain()
+    for _ in range(choice.REPLAYED_CALLS):
+        layer(ROWS)
+    assert layer.execution == "compiled"
 
 
 class Mode(enum.StrEnum):
@@ -152,19 +212,13 @@ def test_a_global_is_watched(angle, monkeypatch):
     assert layer(ROWS)[0].item() == pytest.approx(np.cos(0.7))
 
 
-def test_imports_inside_the_function_are_followed():
+def test_a_function_that_imports_is_replayed():
     def imported_angle():
         from math import tau as angle
 
         return angle
 
-    def imported_draw():
-        import numpy as n
-
-        return n.random.default_rng().random()
-
-    assert "PennyLane" not in rotated_by(imported_angle).explain(ROWS)
-    assert "random" in rotated_by(imported_draw).explain(ROWS)
+    assert "import statement" in rotated_by(imported_angle).explain(ROWS)
 
 
 def test_a_file_is_read_on_every_call(tmp_path):
@@ -179,6 +233,59 @@ def test_a_function_that_counts_its_calls():
     calls = []
     layer = rotated_by(lambda: calls.append(1) or 0.1 * len(calls))
     assert [layer(ROWS)[0].item() for _ in range(3)] == pytest.approx(np.cos([0.1, 0.2, 0.3]))
+
+
+def hamiltonian_of_a_tensor():
+    coefficients = torch.tensor([1.0, 2.0], dtype=torch.float64)
+    return qml.Hamiltonian(coefficients, [qml.Z(0), qml.Z(1)]), lambda _: coefficients.mul_(2)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        hamiltonian_of_a_tensor,
+        lambda: (
+            qml.Hamiltonian([1.0, 2.0], [qml.Z(0), qml.Z(1)]),
+            lambda op: setattr(op, "data", (2.0, 4.0)),
+        ),
+        lambda: (qml.Z(0) + 2.0 * qml.Z(1) @ qml.Z(2), lambda op: setattr(op, "data", (5.0,))),
+        lambda: (qml.Hermitian(np.diag([3.0, 1.0]), 0), lambda op: op.data[0].__imul__(2)),
+    ],
+)
+def test_an_edited_observable_is_followed(make):
+    observable, edit = make()
+
+    def circuit(inputs):
+        qml.RY(inputs[..., 0], 0)
+        return qml.expval(observable)
+
+    layer, node = QuantumLayer(circuit, {}), qml.QNode(circuit, qml.device("qtorch.qubit"))
+    assert [layer(ROWS)[0].item(), node(ROWS)[0].item()] == pytest.approx([3, 3])
+    edit(observable)
+    assert [layer(ROWS)[0].item(), node(ROWS)[0].item()] == pytest.approx([6, 6])
+    assert layer.execution == "compiled"
+
+
+def test_a_hook_that_is_added_later_runs():
+    identity = torch.nn.Identity()
+    layer = rotated_by(lambda: identity(torch.tensor(0.1, dtype=torch.float64)))
+    layer(ROWS)
+    assert layer.execution == "compiled"
+    with torch.nn.modules.module.register_module_forward_hook(
+        lambda m, _, out: 9 * out if m is identity else out
+    ):
+        assert layer(ROWS)[0].item() == pytest.approx(np.cos(0.9))
+    layer(ROWS)
+    assert layer.execution == "compiled"
+
+
+def test_a_fault_in_the_tracer_warns_once_and_the_numbers_stay_right(monkeypatch):
+    monkeypatch.delattr(qml.StatePrep, "_preprocess")
+    layer = rotated_by(lambda: 0.3)
+    with pytest.warns(UserWarning, match="replays this circuit.*_preprocess") as warned:
+        values = [layer(ROWS)[0].item() for _ in range(3)]
+    assert len(warned) == 1
+    assert values == pytest.approx([np.cos(0.3)] * 3)
 
 
 class Hybrid(torch.nn.Module):
@@ -207,7 +314,7 @@ def test_closed_over_parameters_train_without_retracing(traces):
         optimizer.step()
         model.steps += 1
     assert len(traces) == 1
-    assert "PennyLane" not in model.quantum.explain()
+    assert model.quantum.execution == "compiled"
     torch.testing.assert_close(model.eval().quantum(inputs), model.expected(inputs))
 
 
@@ -234,7 +341,7 @@ def test_random_draws_follow_the_seed_as_in_pennylane(name):
 
     def through_layer(draw):
         layer = rotated_by(draw)
-        assert "random" in layer.explain(ROWS)
+        assert "replayed" in layer.explain(ROWS)
         return lambda: layer(ROWS)[1]
 
     assert sequence(through_layer) == pytest.approx(np.cos(sequence(lambda draw: draw)))
@@ -246,7 +353,7 @@ def test_random_draws_follow_the_seed_as_in_pennylane(name):
 def test_what_cannot_be_watched_runs_on_every_call(source):
     layer = rotated_by(lambda: float(source()))
     assert len({layer(ROWS)[0].item() for _ in range(3)}) == 3
-    assert "PennyLane" in layer.explain()
+    assert layer.execution == "replayed"
 
 
 class Straight(torch.autograd.Function):
@@ -277,7 +384,7 @@ def test_reading_a_value_gives_pennylanes_answer(name):
         qml.RY(angle(inputs, w), 0)
         return qml.expval(qml.Z(0))
 
-    layer = assert_matches(circuit, {"w": 2}, torch.tensor([[0.7, -0.4], [-0.9, 0.2]]), native=False)
+    layer = assert_matches(circuit, {"w": 2}, torch.tensor([[0.7, -0.4], [-0.9, 0.2]]), execution="replayed")
     assert "because it" in layer.explain()
 
 
@@ -287,4 +394,4 @@ def test_a_circuit_that_uses_our_argument_checks_is_compiled():
         qml.RY(inputs[0] * w, 0)
         return qml.expval(qml.Z(0))
 
-    assert "PennyLane" not in QuantumLayer(circuit, {"w": 1}).explain(torch.ones(2, 1))
+    assert "is compiled" in QuantumLayer(circuit, {"w": 1}).explain(torch.ones(2, 1))

@@ -60,7 +60,7 @@ def test_standard_gate_plain_inverted_and_controlled(kind):
         qml.ctrl(kind(*inputs[: kind.num_params], wires=wires), 4, control_values=0)
         return qml.state()
 
-    assert_matches(circuit, {"w": 4}, random_rows(1, 4))
+    assert_matches(circuit, {"w": 4}, random_rows(1, 4), on_device=True)
 
 
 AFTER_ENTANGLING = {
@@ -88,6 +88,7 @@ AFTER_ENTANGLING = {
     "IQPEmbedding": lambda x, w: qml.IQPEmbedding(x, WIRES, n_repeats=2),
     "QAOAEmbedding": lambda x, w: qml.QAOAEmbedding(x, shaped(w, 2, 8), WIRES),
     "BasisEmbedding": lambda x, w: qml.BasisEmbedding([1, 0, 1, 1], WIRES),
+    "BasisEmbedding of inputs": lambda x, w: qml.BasisEmbedding((x > 0).long(), WIRES),
     "BasicEntanglerLayers": lambda x, w: qml.BasicEntanglerLayers(shaped(w, 2, 4), WIRES),
     "StronglyEntanglingLayers": lambda x, w: qml.StronglyEntanglingLayers(shaped(w, 2, 4, 3), WIRES),
     "SimplifiedTwoDesign": lambda x, w: qml.SimplifiedTwoDesign(x, shaped(w, 2, 3, 2), WIRES),
@@ -136,7 +137,7 @@ def test_operator(name):
         apply(inputs, w)
         return qml.state()
 
-    assert_matches(circuit, {"w": 32}, random_rows(2, 4))
+    assert_matches(circuit, {"w": 32}, random_rows(2, 4), on_device=True)
 
 
 AT_THE_START = {
@@ -161,7 +162,7 @@ def test_state_preparation(name):
         qml.CRX(w[1], [0, 1])
         return [qml.expval(qml.Z(1)), qml.expval(qml.Z(2) @ qml.X(0)), qml.expval(qml.Z(3))]
 
-    assert_matches(circuit, {"w": 16}, random_rows(2, 4))
+    assert_matches(circuit, {"w": 16}, random_rows(2, 4), on_device=True)
 
 
 def test_swap_test_of_two_embeddings_gives_the_overlap():
@@ -184,7 +185,7 @@ def test_basis_embedding_of_inputs():
 
     layer = QuantumLayer(circuit, {})
     assert layer(torch.tensor([[1, 0, 1], [0, 1, 1]])).argmax(1).tolist() == [5, 3]
-    assert "PennyLane" not in layer.explain()
+    assert layer.execution == "compiled"
     with pytest.raises(ValueError, match="0s and 1s"):
         layer(torch.tensor([[2, 0, 1]]))
 
@@ -195,7 +196,7 @@ def test_any_wire_labels():
         qml.CRY(w, [7, "b"])
         return qml.probs()
 
-    assert_matches(circuit, {"w": 1}, random_rows(2, 3))
+    assert_matches(circuit, {"w": 1}, random_rows(2, 3), on_device=True)
     assert_matches(
         circuit, {"w": 1}, random_rows(2, 3), device=qml.device("default.qubit", wires=[7, "a", "x", "b"])
     )
@@ -217,7 +218,7 @@ def test_mid_circuit_measurement(reset):
             qml.var(first + 2 * second),
         ]
 
-    assert_matches(circuit, {"w": 3}, random_rows(2, 4))
+    assert_matches(circuit, {"w": 3}, random_rows(2, 4), on_device=True)
 
 
 def test_a_computed_matrix_must_be_unitary():

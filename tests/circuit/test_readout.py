@@ -27,6 +27,7 @@ MEASUREMENTS = {
         qml.expval(qml.Projector([1, 0], [2, 0])),
         qml.expval(qml.Projector([0] * 5, range(5))),
     ],
+    "variance of a wide projector": lambda x, w: qml.var(qml.Projector([0, 1, 1, 0, 0], [4, 2, 1, 0, 3])),
     "variance": lambda x, w: [qml.var(qml.Z(0)), qml.var(qml.X(1) + 2 * qml.Z(1) @ qml.Y(2))],
     "Hermitian variance": lambda x, w: [
         qml.var(qml.Hermitian(SMALL, [0, 1])),
@@ -49,4 +50,4 @@ def test_measurement(name):
         qml.StronglyEntanglingLayers(w, range(5))
         return measure(inputs, w)
 
-    assert_matches(circuit, {"w": (2, 5, 3)}, random_rows(2, 5))
+    assert_matches(circuit, {"w": (2, 5, 3)}, random_rows(2, 5), on_device=True)

@@ -228,3 +228,64 @@ def test_memory_stays_flat(layer):
     finally:
         tracemalloc.stop()
     assert late - early < 100_000  # Keeping even the smallest object at each step would exceed this.
+
+
+class Ansatz:
+    def __init__(self, linear, scale):
+        self.linear, self.scale, self.offset = linear, scale, 0.0
+
+    def circuit(self, inputs):
+        qml.RY(self.linear(inputs)[..., 0] * self.scale + self.offset, 0)
+        return qml.expval(qml.Z(0))
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
+def test_a_copy_owns_what_a_plain_object_holds(duplicate):
+    model, inputs = torch.nn.Module(), torch.ones(1, 2)
+    model.linear, model.scale = torch.nn.Linear(2, 1), torch.nn.Buffer(torch.ones(()))
+    model.ansatz = Ansatz(model.linear, model.scale)
+    model.layer = QuantumLayer(model.ansatz.circuit, {})
+    before, twin = model.layer(inputs), duplicate(model)
+    model.linear.weight.data += 1
+    model.scale += 1
+    torch.testing.assert_close(twin.layer(inputs), before)
+    twin.load_state_dict(model.state_dict())
+    twin.ansatz.offset = model.ansatz.offset = 0.5
+    torch.testing.assert_close(twin.layer(inputs), model.layer(inputs))
+
+
+class Scaled(torch.nn.Module):
+    def __init__(self, write):
+        super().__init__()
+        self.write, self.scale, self.listed = write, torch.nn.Buffer(torch.tensor(1.0)), [1.0]
+        self.layer = QuantumLayer(self.circuit, {})
+
+    def circuit(self, inputs):
+        qml.RY(inputs[..., 0] * self.scale * self.listed[0], 0)
+        return qml.expval(qml.Z(0))
+
+    def forward(self, inputs, scale):
+        self.write(self, scale)
+        return self.layer(inputs)
+
+
+@pytest.mark.parametrize("backend", ["eager", "aot_eager"])
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda model, scale: setattr(model, "scale", scale),
+        lambda model, scale: model.scale.copy_(scale),
+        lambda model, scale: model.listed.__setitem__(0, scale),
+    ],
+)
+def test_compile_sees_what_forward_has_just_written(write, backend):
+    torch.compiler.reset()
+    compiled = torch.compile(Scaled(write), backend=backend)
+    for scale in torch.tensor([2.0, 3.0, 4.0]):
+        torch.testing.assert_close(compiled(torch.ones(2, 1), scale.clone()), scale.cos().expand(2))
+
+
+def test_pennylane_draws_and_counts_a_layer(layer, inputs):
+    peer = qml.qnn.TorchLayer(layer.qnode, {"w": layer.w.shape}, {"w": layer.w.detach()})
+    assert qml.draw(layer, level="device")(inputs[0]) == qml.draw(peer, level="device")(inputs[0])
+    assert qml.specs(layer)(inputs) == qml.specs(peer)(inputs)

@@ -1,0 +1,1 @@
+"""Let autograd and JAX differentiate a plan, which is a torch function."""

@@ -1,0 +1,1 @@
+"""Simulation without a plan, for circuits that are too small or too short-lived to repay one."""

@@ -1,0 +1,64 @@
+"""Choose between running a program directly and planning it."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from qtorch.circuit.program import Program
+from qtorch.engine.autograd import differentiable
+from qtorch.engine.direct.simulator import DirectSimulator, runs_directly
+
+SMALL_AMPLITUDES = 1 << 9
+"""Up to this many amplitudes over all rows, a plan would save nothing."""
+PLANNING_AMPLITUDES = 1 << 17
+"""Planning a gate takes about as long as applying it directly to this many amplitudes."""
+
+
+class LazyExecutor:
+    """Runs a program directly until that has cost ``patience`` amplitudes a gate, and then calls ``plan``.
+
+    The two differ by rounding. Without patience the choice follows from the sizes alone, so results repeat
+    exactly.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        dtype: torch.dtype,
+        device: torch.device,
+        plan: Callable[[], Any],
+        patience: int,
+    ) -> None:
+        self._program, self._dtype, self._plan, self._patience = program, dtype, plan, patience
+        self._is_possible = device.type == "cpu" and runs_directly(program)
+
+    def __call__(self, operands: Sequence[Tensor], rows: int, shape: tuple[int, ...]) -> Tensor:
+        """The ``rows * columns`` outputs in the given shape."""
+        if not self._is_direct(rows):
+            self._patience = 0
+            return self._planned(operands, rows, shape)
+        self._patience -= rows << self._program.wires
+        return differentiable(self._direct, operands, rows, shape)
+
+    def explain(self, rows: int) -> list[str]:
+        """A line on each choice made for this many rows."""
+        if self._is_direct(rows):
+            return [
+                f"state vector of {self._program.wires} wires, gate by gate: too small to gain from a plan"
+            ]
+        return self._planned.explain(rows)
+
+    def _is_direct(self, rows: int) -> bool:
+        return self._is_possible and rows << self._program.wires <= max(SMALL_AMPLITUDES, self._patience)
+
+    @cached_property
+    def _direct(self) -> DirectSimulator:
+        return DirectSimulator(self._program, self._dtype)
+
+    @cached_property
+    def _planned(self) -> Any:
+        with torch.inference_mode(False):  # Or the tensors that it keeps could never take part in training.
+            return self._plan()

@@ -39,7 +39,7 @@ def test_the_published_settings_balance_the_classes_and_hold_the_rate(model, gra
     trainer = Trainer(accelerator="cpu", max_steps=12, logger=False, enable_checkpointing=False)
     trainer.fit(model, datamodule=data)
     (group,) = trainer.optimizers[0].param_groups
-    assert (group["lr"], group["betas"]) == (1e-3, (0.9, 0.999))
+    assert (group["lr"], group["betas"]) == (0.01, (0.9, 0.999))
     labels = torch.cat([labels for _, labels in data.train_dataloader()])
     # Sure of one class and undecided on the other, the loss is that other's half.
     for logits in (50.0 * labels, 50.0 * (labels - 1)):

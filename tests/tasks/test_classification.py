@@ -109,7 +109,7 @@ def test_unlabelled_jets_get_the_scores_of_the_run(jets_run, tmp_path, overrides
 
 
 def test_only_the_backend_can_be_overridden(jets_run, tmp_path):
-    with pytest.raises(ValueError, match="Only the backend"):
+    with pytest.raises(ValueError, match="only the backend"):
         load_run(jets_run, overrides=["model.wires=3"])
     checkpoint = torch.load(jets_run / "model.ckpt", weights_only=True)
     checkpoint["config"]["backend"] = {"_target_": "qtorch.backends.NativeBackend", "strategy": None}
@@ -127,7 +127,7 @@ def test_predict_replaces_only_earlier_predictions(jets_run, tmp_path):
     for _ in range(2):
         predict(jets_run, tmp_path / "jets.csv", tmp_path / "scores.csv")
     for source, output in (("scores.csv", "jets.csv"), ("scores.csv", "scores.csv")):
-        with pytest.raises(ValueError, match="Name a new CSV file"):
+        with pytest.raises(ValueError, match="Name a new file"):
             predict(jets_run, tmp_path / source, tmp_path / output)
 
 
@@ -232,7 +232,9 @@ def test_a_weighted_table_with_awkward_text(frame, tmp_path):
     awkward = frame.assign(kind=labels, w=weights, score="@x", name="007", **{"=1+1": "-2 jets"})
     awkward.to_csv(tmp_path / "table.csv", index=False)
     table_data = ("data=table", f"data.path='{tmp_path}/table.csv'", "data.label=kind", "data.weight=w")
-    metrics = train("model=dnn", *table_data, "trainer.max_steps=30", folder=tmp_path / "run")
+    metrics = train(
+        "model=dnn", *table_data, "data.positive='=signal'", "trainer.max_steps=30", folder=tmp_path / "run"
+    )
     table = pd.read_csv(tmp_path / "run" / "predictions.csv", dtype={"name": str})
     assert table.loc[0, ["name", "input_score", "'=1+1"]].tolist() == ["007", "'@x", "'-2 jets"]
     assert set(table.label) == set(table.prediction) == {"<b>$_$", "'=signal"}

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_BLOCK_VALUES = 2**16  # Columns are interleaved in blocks that stay in the processor's cache.
+_BLOCK_VALUES = 2**14  # Columns are interleaved in blocks that stay in the processor's cache.
 _MOST_LISTED = 10
 
 

@@ -19,6 +19,8 @@ _INTRODUCTION = """\
 # Python API
 
 Shapes are in brackets, such as (batch, features). A class also has the members of its base class.
+`Count`, `Wires`, `Layers`, `Rounds`, `Whole` and `Seed` are whole numbers, and `Number`, `Positive`,
+`NonNegative` and `Share` are finite numbers. A constructor checks their bounds.
 `python -m scripts.api_reference` writes this page from the source."""
 _ALSO_PUBLIC = {
     "qtorch.backends": ["Device"],

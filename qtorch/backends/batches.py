@@ -89,7 +89,7 @@ def first_calls(build: Build, rows: Tensor, batch: Batching | None) -> tuple[Rea
     if singles is None:
         return "whole" if is_batched else "sample", [build(rows)]
     if not is_batched:
-        if (mixes or watch.is_blind) and _torchlayer_takes(whole.tape, len(rows)):
+        if (mixes or watch.is_blind) and _torchlayer_takes(whole, len(rows)):
             raise AmbiguousBatchError
         return _row_calls(build, rows, None)
     if not _takes_any_batch(build, rows):
@@ -129,7 +129,7 @@ def readings_agree(
             and _same_gates(alone, singles[:1])
         ):
             return True
-        if batch is None and (size is not None or _torchlayer_takes(whole.tape, shape[0])):
+        if batch is None and (size is not None or _torchlayer_takes(whole, shape[0])):
             raise AmbiguousBatchError
     return batch is None
 
@@ -223,9 +223,12 @@ def _takes_any_batch(build: Build, rows: Tensor) -> bool:
     return isinstance(call, Call) and broadcast_size(call.tape) == len(more)
 
 
-def _torchlayer_takes(tape: Any, rows: int) -> bool:
+def _torchlayer_takes(call: Call, rows: int) -> bool:
     """Whether TorchLayer can fold the results of a tape that is not broadcast into this many rows."""
-    return rows > 1 and all(math.prod(shape) % rows == 0 for shape in result_shapes(tape))
+    shapes = result_shapes(call.tape)
+    if isinstance(call.returned, list | tuple):
+        return rows > 1 and all(math.prod(shape) % rows == 0 for shape in shapes)
+    return rows > 1 and shapes[0][:1] == (rows,)
 
 
 def _differs_repeatably(build: Build, rows: Tensor, whole: Call, singles: list[Call]) -> bool:

@@ -29,7 +29,8 @@ def measure(program: str, device: str) -> tuple[float, np.ndarray]:
 def main(names: list[str]) -> None:
     context, ratios = multiprocessing.get_context("spawn"), {}
     pool = context.Pool(1)
-    print("| Program | qtorch.qubit (ms) | default.qubit | lightning.qubit | Ratio to the better |\n|---|---|---|---|---|")
+    print("| Program | qtorch.qubit (ms) | default.qubit | lightning.qubit | Ratio to the better |")
+    print("|---|---|---|---|---|")
     for program in names or PROGRAMS:
         ours, expected = pool.apply(measure, (program, "qtorch.qubit"))
         times = []

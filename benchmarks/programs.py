@@ -141,7 +141,10 @@ def molecule(name: str) -> Step:
 
 def maximum_cut(name: str) -> Step:
     edges = list(combinations(range(12), 2))[::3]
-    cost, mixer = qml.dot([0.5] * len(edges), [qml.Z(a) @ qml.Z(b) for a, b in edges]), qml.qaoa.x_mixer(range(12))
+    cost, mixer = (
+        qml.dot([0.5] * len(edges), [qml.Z(a) @ qml.Z(b) for a, b in edges]),
+        qml.qaoa.x_mixer(range(12)),
+    )
 
     @qml.qnode(qml.device(name, wires=12))
     def circuit(angles):
@@ -177,7 +180,9 @@ def classifier_row_by_row(name: str) -> Step:
         return qml.expval(qml.Z(0))
 
     rows = (uniform(5, 4) > 0).astype(int)
-    return partial(qml.grad(lambda w: sum((circuit(w, row) - 1) ** 2 for row in rows)), pnp.array(uniform(2, 4, 3)))
+    return partial(
+        qml.grad(lambda w: sum((circuit(w, row) - 1) ** 2 for row in rows)), pnp.array(uniform(2, 4, 3))
+    )
 
 
 def random_circuits(name: str, wires: int = 8) -> Step:

@@ -113,7 +113,9 @@ class NativeBackend(Backend):
             if len(self._runners) >= 256:
                 self._runners.clear()
             arguments = program, torch.float64, torch.device("cpu")
-            self._runners[program] = LazyExecutor(*arguments, partial(self._exact, *arguments), patience=0)
+            self._runners[program] = LazyExecutor(
+                *arguments, partial(self._exact, *arguments), may_defer=False
+            )
         return self._runners[program](
             [torch.from_numpy(angles)], len(angles), (len(angles), program.columns)
         ).numpy()

@@ -19,11 +19,10 @@ from qtorch.backends import shots as sampling
 from qtorch.backends.interfaces.maps import traced_results
 from qtorch.backends.native import NativeBackend
 from qtorch.backends.replay import EXACT, BoundTape, Replayer, run_together
-from qtorch.backends.results import map_results
+from qtorch.backends.results import in_precision, map_results
 from qtorch.checks import LimitError
 from qtorch.circuit.structure import Structure
 from qtorch.circuit.symbols import UntraceableError
-from qtorch.engine.direct.executor import PLANNING_AMPLITUDES
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +53,7 @@ class QTorchQubit(qml.devices.Device):
         seed = np.random.randint(10_000_000) if isinstance(seed, str) and seed == "global" else seed  # noqa: NPY002
         self._prng_seed = seed if qml.math.get_interface(seed) == "jax" else None
         self._rng = np.random.default_rng(seed if self._prng_seed is None else None)
-        self._exact = Replayer(EXACT, self.wires, patience=PLANNING_AMPLITUDES)
+        self._exact = Replayer(EXACT, self.wires, may_defer=True)
         self._estimators: dict[int, Replayer] = {}
         self.fallback: str | None = None
         """Why PennyLane's own simulator ran some of the latest circuits, or None if it ran none"""
@@ -119,6 +118,9 @@ class QTorchQubit(qml.devices.Device):
         return tuple(results[place] for place in range(len(circuits)))
 
     def _run(self, bound: dict[int, BoundTape], config: Any) -> dict[int, Any]:
+        if len(bound) > 1 and config.interface is Interface.AUTOGRAD:
+            # A transform will join these results, which is much quicker on NumPy's arrays than on autograd's.
+            config = replace(config, interface=Interface.NUMPY)
         traced = {place: _traced(each) for place, each in bound.items() if each.structure.is_foreign}
         plain = {place: each for place, each in bound.items() if place not in traced}
         for (place, each), own in zip(plain.items(), run_together(list(plain.values())), strict=True):
@@ -185,17 +187,12 @@ def _traced(bound: BoundTape) -> list[Any]:
 
 def _converted(result: Any, structure: Structure, config: Any) -> Any:
     """A result as the array, and in the precision, that the caller expects."""
-    if isinstance(result, dict) or not isinstance(result, Tensor | np.ndarray | np.generic | float):
+    if not isinstance(result, Tensor | np.ndarray | np.generic | float):  # Counts, or a value being traced.
         return result
     if structure.has_tensors or config.interface is Interface.TORCH:
-        tensor, dtype = torch.as_tensor(result, device=structure.device), structure.dtype
-        return tensor.to(
-            dtype.to_complex()
-            if tensor.is_complex()
-            else dtype
-            if tensor.is_floating_point()
-            else tensor.dtype
-        )
+        tensor = torch.as_tensor(np.asarray(result) if isinstance(result, float) else result)
+        is_whole = not (tensor.is_floating_point() or tensor.is_complex())
+        return (tensor if is_whole else in_precision(tensor, structure.dtype)).to(structure.device)
     array = result.numpy() if isinstance(result, Tensor) else np.asarray(result)
     if config.gradient_method != "backprop" or config.interface is Interface.NUMPY:
         return array[()]

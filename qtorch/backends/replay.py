@@ -15,6 +15,7 @@ from qtorch.backends.native import NativeBackend
 from qtorch.backends.protocol import Backend
 from qtorch.checks import require_circuit_size
 from qtorch.circuit.assembly import Assembly, Unlowered, assemble, expanded
+from qtorch.circuit.lowering import labels
 from qtorch.circuit.pieces import BoundedCache, Group, Target
 from qtorch.circuit.program import with_per_row
 from qtorch.circuit.prologue import cast
@@ -35,9 +36,9 @@ _exact_plans = BoundedCache()
 class Plan:
     """A tape's program on a backend, for any values."""
 
-    def __init__(self, assembly: Assembly, target: Target, backend: Backend, patience: int) -> None:
+    def __init__(self, assembly: Assembly, target: Target, backend: Backend, may_defer: bool) -> None:
         self.assembly, self.target, self.size = assembly, target, _PLAN_SIZE + assembly.size
-        self._backend, self._patience = backend, patience
+        self._backend, self._may_defer = backend, may_defer
         self._per_row = tuple(each.per_row for each in assembly.program.operands)
         self._runners = {self._per_row: self._runner(self._per_row)}
 
@@ -84,7 +85,7 @@ class Plan:
         program, (dtype, device, _) = with_per_row(self.assembly.program, per_row), self.target
         plan = partial(self._backend.runner, program, dtype, device)
         if _is_exact_engine(self._backend) and not program.is_noisy:
-            return LazyExecutor(program, dtype, device, plan, self._patience)
+            return LazyExecutor(program, dtype, device, plan, self._may_defer)
         with torch.inference_mode(
             False
         ):  # Or the tensors that a runner keeps could never take part in training.
@@ -105,13 +106,13 @@ class BoundTape(NamedTuple):
 class Replayer:
     """Finds or makes the plans of tapes, for one backend and a device with these ``wires``.
 
-    ``mixed`` is as for `Measurer`, and ``patience`` as for `LazyExecutor`.
+    ``mixed`` is as for `Measurer`, and ``may_defer`` as for `LazyExecutor`.
     """
 
     def __init__(
-        self, backend: Backend, wires: Sequence[Hashable] | None, mixed: bool = False, patience: int = 0
+        self, backend: Backend, wires: Sequence[Hashable] | None, mixed: bool = False, may_defer: bool = False
     ) -> None:
-        self.backend, self._mixed, self._patience = backend, mixed, patience
+        self.backend, self._mixed, self._may_defer = backend, mixed, may_defer
         self._wires = None if wires is None else tuple(wires)
         capabilities = backend.capabilities
         self._dense = capabilities.native and not capabilities.shots
@@ -126,7 +127,7 @@ class Replayer:
             dtype = dtype or (structure.dtype if structure.has_tensors else None)
             target = Target(dtype or torch.float64, structure.device, self._dense)
             key: tuple = (structure.operations, structure.measurements, target)
-            key += (self._wires, self._mixed, self._patience, not expansions)
+            key += (self._wires, self._mixed, self._may_defer, not expansions)
             plan = plans.get(key, partial(self._plan, tape, structure, target, not expansions))
             if isinstance(plan, Plan):
                 return BoundTape(plan, structure)
@@ -142,14 +143,14 @@ class Replayer:
             self._require_wires(tape)
         assembly = assemble(tape, structure, target, self._wires, self._mixed)
         return (
-            Plan(assembly, target, self.backend, self._patience)
+            Plan(assembly, target, self.backend, self._may_defer)
             if isinstance(assembly, Assembly)
             else assembly
         )
 
     def _require_wires(self, tape: Any) -> None:
         if self._wires is not None:
-            used = {label for each in tape.circuit for label in each.wires.labels}
+            used = {label for each in tape.circuit for label in labels(each)}
             if unknown := {
                 each
                 for each in used.difference(self._wires)

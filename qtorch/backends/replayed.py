@@ -12,7 +12,7 @@ from torch import Tensor
 from qtorch.backends import batches
 from qtorch.backends.batches import Batching, Call, Reading
 from qtorch.backends.device import is_finite
-from qtorch.backends.results import arrange, map_results
+from qtorch.backends.results import arrange, in_precision, map_results
 from qtorch.backends.routing import Router
 from qtorch.circuit.mixing import without_trace
 from qtorch.circuit.trace import PENNYLANE_LOCK, build_tape
@@ -67,7 +67,7 @@ class ReplayedCircuit:
             )
         dtype = next((each.dtype for each in tensors if each.is_floating_point()), None)
         dtype = dtype or (inputs.dtype.to_real() if inputs.is_complex() else torch.get_default_dtype())
-        return output.to(inputs.device, dtype.to_complex() if output.is_complex() else dtype)
+        return in_precision(output, dtype).to(inputs.device)
 
     def explain(self, rows: int) -> list[str]:
         """Why the function is called each time, and where its latest circuits ran."""

@@ -14,6 +14,11 @@ def map_results(function: Callable[[Any], Any], results: Any) -> Any:
     return function(results)
 
 
+def in_precision(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    """The tensor in a real ``dtype``, or in its complex twin if the tensor is complex."""
+    return tensor.to(dtype.to_complex() if tensor.is_complex() else dtype)
+
+
 def arrange(results: list[Tensor], returns: type | None, batch: tuple[int, ...]) -> Tensor:
     """Join results of shape ``(rows, ...)``; ``returns`` is the type that the function returned them in.
 

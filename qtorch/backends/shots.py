@@ -12,7 +12,6 @@ from pennylane.devices import qubit, qubit_mixed
 from qtorch.backends.replay import EXACT, Replayer, run_together
 from qtorch.circuit.symbols import UntraceableError
 from qtorch.circuit.trace import with_deferred_measurements
-from qtorch.engine.direct.executor import PLANNING_AMPLITUDES
 
 MAX_PREPARED_WIRES = 6
 """Estimates prepare amplitudes with gates, which beyond this width costs more than drawing single shots."""
@@ -74,7 +73,7 @@ def sampled(tape: Any, device_wires: Sequence[Hashable] | None, generator: np.ra
     tape = deferred.map_to_standard_wires()
 
     wires = len(tape.wires)
-    replayer = Replayer(EXACT, range(wires), patience=PLANNING_AMPLITUDES)
+    replayer = Replayer(EXACT, range(wires), may_defer=True)
     bound = replayer.bind(qml.tape.QuantumScript(tape.operations, [mp.StateMP()]), torch.float64)
     if bound.plan.assembly.program.wires > wires:
         raise UntraceableError("it has work wires and needs single shots")

@@ -75,14 +75,22 @@ def require_bits(bits: Tensor) -> Tensor:
     return bits.detach()
 
 
+def labels(op: Any) -> tuple[Hashable, ...]:
+    """An operator's wires. A controlled one would build and check them anew each time that it is asked."""
+    if isinstance(op, qml.ops.Controlled):
+        return op.control_wires.labels + labels(op.base)
+    return op.wires.labels
+
+
 def starting_places(operations: Sequence[Any], kinds: Any = _STARTS) -> list[int]:
     """The places of the state preparations that act on wires which nothing has touched before."""
     places = []
+    last = max((place for place, op in enumerate(operations) if isinstance(op, kinds)), default=-1)
     touched: set[Hashable] = set()
-    for place, op in enumerate(operations):
-        if isinstance(op, kinds) and touched.isdisjoint(op.wires.labels):
+    for place, op in enumerate(operations[: last + 1]):
+        if isinstance(op, kinds) and touched.isdisjoint(labels(op)):
             places.append(place)
-        touched.update(op.wires.labels)
+        touched.update(labels(op))
     return places
 
 

@@ -14,6 +14,7 @@ import torch
 from pennylane import measurements as mp
 from torch import Tensor
 
+from qtorch.circuit.lowering import labels
 from qtorch.circuit.pennylane_internals import flatten, unflatten
 from qtorch.torch_internals import in_forward_mode, is_transformed
 
@@ -132,7 +133,7 @@ class Structure:
         kind = type(op)
         if kind in SIMPLE_GATES:
             word = op.hyperparameters["pauli_word"] if kind is qml.PauliRot else None
-            return kind, op.wires.labels, word, *map(self._angle, op.data)
+            return kind, labels(op), word, *map(self._angle, op.data)
         if not kind.__module__.startswith("pennylane.") or isinstance(op, _DYNAMIC):
             raise _OpaqueError
         if (

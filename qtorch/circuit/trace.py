@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from qtorch.checks import LimitError, require_circuit_size
-from qtorch.circuit.lowering import Lowering
+from qtorch.circuit.lowering import Lowering, labels
 from qtorch.circuit.pennylane_internals import amplitudes_left_raw, treated_as_abstract
 from qtorch.circuit.program import Channel, Program
 from qtorch.circuit.prologue import Prologue
@@ -189,7 +189,7 @@ def with_deferred_measurements(tape: Any) -> Any:
 
 def wire_order(tape: Any, device_wires: Sequence[Hashable] | None) -> list[Hashable]:
     """The order in which ``default.qubit`` lists the wires of a state."""
-    acted_on = dict.fromkeys([label for op in tape.operations for label in op.wires.labels])
+    acted_on = dict.fromkeys([label for op in tape.operations for label in labels(op)])
     measured = [label for each in tape.measurements for label in each.wires.labels]
     wires = list(dict.fromkeys([*(device_wires or ()), *acted_on, *measured]))
     standard = set(acted_on) == set(range(len(acted_on))) and set(wires) == set(range(len(wires)))

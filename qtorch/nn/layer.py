@@ -16,6 +16,7 @@ from qtorch.arguments import check
 from qtorch.backends.batches import Batching
 from qtorch.backends.choice import Choice, Circuit
 from qtorch.backends.device import joined_to
+from qtorch.backends.results import in_precision
 from qtorch.backends.routing import Router
 from qtorch.circuit.mixing import without_trace
 from qtorch.circuit.pennylane_internals import QNODE_MEMBERS
@@ -219,10 +220,10 @@ class QuantumLayer(qml.qnn.TorchLayer):
         (circuit, _, converts), tensors = self._prepare(inputs, weights), [inputs, *weights]
         if converts:
             working, result = _precisions(inputs, weights)
-            given = [_in_precision(each, working).to(inputs.device) for each in tensors]
+            given = [in_precision(each, working).to(inputs.device) for each in tensors]
             if circuit.execution != "compiled" and not (inputs.is_floating_point() or inputs.is_complex()):
                 given[0] = inputs  # The function may index with them.
-            output = _in_precision(circuit(given), result)
+            output = in_precision(circuit(given), result)
         else:
             output = circuit(tensors)
         return output if output.requires_grad else joined_to(output, tensors)
@@ -256,10 +257,6 @@ class QuantumLayer(qml.qnn.TorchLayer):
             circuit, shape, key[1], None if circuit.execution == "compiled" else inputs.detach()
         )
         return circuit, *known
-
-
-def _in_precision(tensor: Tensor, dtype: torch.dtype) -> Tensor:
-    return tensor.to(dtype.to_complex() if tensor.is_complex() else dtype)
 
 
 def _precisions(inputs: Tensor, weights: list[Tensor]) -> tuple[torch.dtype, torch.dtype]:

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from qtorch.circuit.lightcone import prune
 from qtorch.circuit.program import Program
 from qtorch.engine.autograd import differentiable
 from qtorch.engine.direct.simulator import DirectSimulator, runs_directly
@@ -15,13 +16,15 @@ SMALL_AMPLITUDES = 1 << 9
 """Up to this many amplitudes over all rows, a plan would save nothing."""
 PLANNING_AMPLITUDES = 1 << 17
 """Planning a gate takes about as long as applying it directly to this many amplitudes."""
+PRUNED_WIRES = 12
+"""Beyond this width, finding the light cone costs less than the gates that it drops."""
 
 
 class LazyExecutor:
-    """Runs a program directly until that has cost ``patience`` amplitudes a gate, and then calls ``plan``.
+    """Runs a program directly if it is small, and otherwise on the runner that ``plan`` makes.
 
-    The two differ by rounding. Without patience the choice follows from the sizes alone, so results repeat
-    exactly.
+    If it ``may_defer`` the plan, a first call of moderate size is direct too, since a circuit may never come
+    again. The two ways differ by rounding, so only without that do results repeat exactly.
     """
 
     def __init__(
@@ -30,18 +33,18 @@ class LazyExecutor:
         dtype: torch.dtype,
         device: torch.device,
         plan: Callable[[], Any],
-        patience: int,
+        may_defer: bool,
     ) -> None:
-        self._program, self._dtype, self._plan, self._patience = program, dtype, plan, patience
+        self._program, self._dtype, self._plan = program, dtype, plan
+        self._limit = PLANNING_AMPLITUDES if may_defer else SMALL_AMPLITUDES
         self._is_possible = device.type == "cpu" and runs_directly(program)
 
     def __call__(self, operands: Sequence[Tensor], rows: int, shape: tuple[int, ...]) -> Tensor:
         """The ``rows * columns`` outputs in the given shape."""
-        if not self._is_direct(rows):
-            self._patience = 0
-            return self._planned(operands, rows, shape)
-        self._patience -= rows << self._program.wires
-        return differentiable(self._direct, operands, rows, shape)
+        is_direct, self._limit = self._is_direct(rows), SMALL_AMPLITUDES
+        if is_direct:
+            return differentiable(self._direct, operands, rows, shape)
+        return self._planned(operands, rows, shape)
 
     def explain(self, rows: int) -> list[str]:
         """A line on each choice made for this many rows."""
@@ -52,11 +55,13 @@ class LazyExecutor:
         return self._planned.explain(rows)
 
     def _is_direct(self, rows: int) -> bool:
-        return self._is_possible and rows << self._program.wires <= max(SMALL_AMPLITUDES, self._patience)
+        return self._is_possible and rows << self._program.wires <= self._limit
 
     @cached_property
     def _direct(self) -> DirectSimulator:
-        return DirectSimulator(self._program, self._dtype)
+        return DirectSimulator(
+            prune(self._program) if self._program.wires > PRUNED_WIRES else self._program, self._dtype
+        )
 
     @cached_property
     def _planned(self) -> Any:

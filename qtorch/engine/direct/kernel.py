@@ -45,30 +45,52 @@ def _run_length(step: np.void, size: int) -> int:
 
 
 @numba.njit(fastmath=True)
-def _combine(state: np.ndarray, step: np.void, same: complex, crossed: complex) -> None:
-    """``state = (same + crossed P) state``, where the controls hold."""
+def _combine(state: np.ndarray, step: np.void, same: float, crossed: complex) -> None:
+    """``state = (same + crossed P) state``, where the controls hold. ``crossed`` is real or imaginary."""
     length, flips, signs = _run_length(step, len(state)), step["flips"], step["signs"]
-    controls, required, crossed = step["controls"], step["required"], crossed * step["phase"]
-    for start in range(0, len(state), length):
-        partner = start ^ flips
-        if start & controls == required and start <= partner:
-            up, down = crossed * _parity(partner & signs), crossed * _parity(start & signs)
-            for offset in range(length):
-                here, there = np.uint64(start + offset), np.uint64(partner + offset)
-                first, second = state[here], state[there]
-                state[here], state[there] = same * first + up * second, same * second + down * first
+    crossed, parts, start = crossed * step["phase"], state.view(np.float64), 0
+    skipped = step["controls"] | (flips & -flips) | (length - 1)  # So that each pair of runs comes once.
+    while start < len(state):
+        here = start | step["required"]
+        there = here ^ flips
+        up = down = crossed
+        if signs:
+            up, down = crossed * _parity(there & signs), crossed * _parity(here & signs)
+        if not flips:
+            for index in range(np.uint64(here), np.uint64(here + length)):
+                state[index] *= same + up
+        elif not same and up == down == 1:
+            for offset in range(np.uint64(length)):
+                first, second = np.uint64(here) + offset, np.uint64(there) + offset
+                state[first], state[second] = state[second], state[first]
+        elif not crossed.imag:
+            for offset in range(np.uint64(2 * length)):
+                first, second = np.uint64(2 * here) + offset, np.uint64(2 * there) + offset
+                x, y = parts[first], parts[second]
+                parts[first], parts[second] = same * x + up.real * y, same * y + down.real * x
+        else:
+            for offset in range(np.uint64(length)):
+                first, second = np.uint64(here) + offset, np.uint64(there) + offset
+                a, b = state[first], state[second]
+                state[first] = complex(same * a.real - up.imag * b.imag, same * a.imag + up.imag * b.real)
+                state[second] = complex(
+                    same * b.real - down.imag * a.imag, same * b.imag + down.imag * a.real
+                )
+        start = ((start | skipped) + 1) & ~skipped
 
 
 @numba.njit(fastmath=True)
 def _overlap(left: np.ndarray, step: np.void, right: np.ndarray) -> complex:
     """``<left| P |right>``, where the controls hold."""
-    length, flips, total = _run_length(step, len(left)), step["flips"], 0j
-    for start in range(0, len(left), length):
-        if start & step["controls"] == step["required"]:
-            partner, part = start ^ flips, 0j
-            for offset in range(length):
-                part += left[np.uint64(start + offset)].conjugate() * right[np.uint64(partner + offset)]
-            total += part * _parity(partner & step["signs"])
+    length, start, total = _run_length(step, len(left)), 0, 0j
+    skipped = step["controls"] | (length - 1)
+    while start < len(left):
+        here = start | step["required"]
+        there, part = here ^ step["flips"], 0j
+        for offset in range(np.uint64(length)):
+            part += left[np.uint64(here) + offset].conjugate() * right[np.uint64(there) + offset]
+        total += part * _parity(there & step["signs"])
+        start = ((start | skipped) + 1) & ~skipped
     return total * step["phase"]
 
 
@@ -116,10 +138,10 @@ def _apply(state: np.ndarray, step: np.void, values: np.ndarray, bits: np.ndarra
     if step["kind"] == MATRIX:
         _multiply(state, step, values, bits[step["flips"] : step["signs"]], direction < 0)
     elif step["kind"] == PAULI:
-        _combine(state, step, 0j, 1 + 0j)
+        _combine(state, step, 0.0, 1 + 0j)
     else:
         half = direction * (step["scale"] * values[step["first"]] + step["offset"]) / 2
-        _combine(state, step, math.cos(half) + 0j, -1j * math.sin(half))
+        _combine(state, step, math.cos(half), -1j * math.sin(half))
 
 
 @cached_jit

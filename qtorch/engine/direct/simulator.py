@@ -59,7 +59,10 @@ class DirectSimulator:
         self._starts = list(accumulate((each.size for each in program.operands), initial=1))
         self._bit = [1 << program.wires - 1 - wire for wire in range(program.wires)]
         self._listed: list[int] = []
+        prepared = program.preparation.wires if program.preparation else ()
+        self._still_zero = sum(self._bit) - sum(self._bit[wire] for wire in prepared)
         gates = [step for gate in program.gates for step in self._steps(gate)]
+        self._still_zero = 0
         ends = [self._word(kernel.TERM, word, (), column, scale) for column, scale, word in program.terms]
         ends += [
             self._on_wires(kernel.AMPLITUDES if each.amplitudes else kernel.CHANCES, each.wires, each.column)
@@ -162,6 +165,9 @@ class DirectSimulator:
             signs += self._bit[wire] * (letter != "X")
         for wire, bit in controls:
             watched, required = watched + self._bit[wire], required + self._bit[wire] * bit
+        # A wire that no gate has reached is 0, which spares the other half of the state as a control does.
+        self._still_zero &= ~(flips | signs | watched)
+        watched |= self._still_zero
         return (
             kind,
             flips,
@@ -172,9 +178,10 @@ class DirectSimulator:
             0,
             scale,
             offset,
-            1j ** (flips & signs).bit_count(),
+            (1, 1j, -1, -1j)[(flips & signs).bit_count() % 4],
         )
 
     def _on_wires(self, kind: int, wires: Sequence[int], first: int, second: int = 0) -> tuple:
         self._listed += [self._bit[wire] for wire in wires]
+        self._still_zero &= ~sum(self._bit[wire] for wire in wires)
         return kind, len(self._listed) - len(wires), len(self._listed), 0, 0, first, second, 0.0, 0.0, 0j

@@ -75,6 +75,7 @@ class AdaptVQE(StepwiseModule):
         optimizer: object = None,
     ) -> None:
         super().__init__()
+        self.register_load_state_dict_pre_hook(AdaptVQE._take_shapes)
         target_error = 0 if target_error is None else target_error
         if ansatz == "ucc" and start != "determinant":
             raise ValueError(f"start must be determinant with ansatz=ucc, not {start!r}.")
@@ -157,14 +158,13 @@ class AdaptVQE(StepwiseModule):
             self._growth.resume(excitations, *(array.numpy().copy() for array in arrays))
             self._cnots = sum(map(cnot_count, excitations))
 
-    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *arguments: Any) -> None:
+    def _take_shapes(self, state: dict[str, Any], prefix: str, *_: Any) -> None:
         """The circuits' shapes are part of what was learnt."""
         names = ("determinant", "excitations", "angles")
         self.levels = nn.ModuleList(
             Ansatz(*(state[f"{prefix}levels.{level}.{name}"] for name in names))
             for level in range(self.states)
         )
-        super()._load_from_state_dict(state, prefix, *arguments)
 
     def _avoided(self) -> list[np.ndarray]:
         return [ansatz.amplitudes(self.system) for ansatz in (*self.levels, *self._eigenstates)]

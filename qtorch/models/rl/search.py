@@ -89,6 +89,7 @@ class AnsatzSearch(StepwiseModule):
         backend: str | backends.Backend = "native",
     ) -> None:
         super().__init__()
+        self.register_load_state_dict_pre_hook(AnsatzSearch._take_shapes)
         agent = agent or AgentSettings()
         if agent.memory < max_gates:
             raise ValueError(f"The agent's memory must hold an episode of max_gates = {max_gates} steps.")
@@ -166,10 +167,9 @@ class AnsatzSearch(StepwiseModule):
         self.records.load_state_dict(progress["records"])
         self.stage, self.seed = Stage(*progress["stage"]), progress["seed"]
 
-    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *arguments: Any) -> None:
+    def _take_shapes(self, state: dict[str, Any], prefix: str, *_: Any) -> None:
         """The circuit's length is part of what was learnt."""
         self._keep(state[f"{prefix}actions"], state[f"{prefix}angles"])
-        super()._load_from_state_dict(state, prefix, *arguments)
 
     def _keep(self, actions: Any, angles: Any) -> None:
         self.actions = torch.as_tensor(actions, dtype=torch.int64).clone()

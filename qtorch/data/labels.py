@@ -19,6 +19,7 @@ TRUTH_VALUES = {"false": "0", "true": "1"}
 _SIGNAL = re.compile(r"sig|signal|yes|pos|positive|true|real|anomaly|pass|passed")
 _BACKGROUND = re.compile(
     r"bg|bkg|bkgd|background|no|neg|negative|false|fake|noise|normal|other|rest|fail|failed"
+    r"|qcd|multijets?"
 )
 _INITIALS = (["b", "s"], ["n", "y"], ["f", "t"])
 

@@ -251,7 +251,9 @@ def test_whole_numbers_are_not_taken_for_a_header(tmp_path):
 @pytest.mark.parametrize(
     ("names", "positive", "classes"),
     [
-        (["Higgs", "QCD"], "Higgs", ["QCD", "Higgs"]),
+        (["Higgs", "top"], "Higgs", ["top", "Higgs"]),
+        (["Higgs", "QCD"], None, ["QCD", "Higgs"]),
+        (["Higgs", "QCD"], "QCD", ["Higgs", "QCD"]),
         (["signal", "ttbar"], None, ["ttbar", "signal"]),
         (["Higgs", "background"], None, ["background", "Higgs"]),
         (["top", "not top"], None, ["not top", "top"]),
@@ -268,7 +270,8 @@ def test_the_positive_class_comes_second(frame, names, positive, classes):
 @pytest.mark.parametrize(
     ("names", "positive", "cause"),
     [
-        (["Higgs", "QCD"], None, "Say which with data.positive"),
+        (["Higgs", "top"], None, "Say which with data.positive"),
+        (["QCD", "background"], None, "Say which with data.positive"),
         (["Higgs", "QCD"], "top", "the classes are"),
         (["b", "c", "light"], "b", "needs two classes"),
     ],

@@ -1,15 +1,24 @@
-"""Argument checks whose messages name the setting at fault."""
+"""The limits and errors that every layer shares."""
 
 import difflib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 MAX_WIRES = 10_000
 MAX_GATES = 200_000
 MAX_LISTED_WIRES = 16
 
+_NOT_FINITE = "The circuit was given NaN or infinity in its inputs or weights, or all zero amplitudes."
+
 
 class LimitError(ValueError):
     """A circuit is beyond a stated limit, on any backend."""
+
+
+class NotFiniteError(ValueError):
+    """A circuit met NaN or infinity. Once training is under way, this means that it has diverged."""
+
+    def __init__(self, message: str = _NOT_FINITE) -> None:
+        super().__init__(message)
 
 
 def require_circuit_size(wires: int = 0, gates: int = 0) -> None:
@@ -25,14 +34,6 @@ def require_listable(wires: int, part: str) -> None:
         raise ValueError(
             f"{part} holds 2ⁿ numbers per example, so it takes up to {MAX_LISTED_WIRES} wires, not {wires}."
         )
-
-
-def require_choice(choices: Collection[str], **settings: str) -> None:
-    """Raise a ValueError that names the first setting that is not among `choices`."""
-    for name, value in settings.items():
-        if value not in list(choices):
-            near = suggestion(str(value), list(choices))
-            raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}.{near}")
 
 
 def suggestion(name: str, choices: Iterable[str] | Mapping[str, str], cutoff: float = 0.6) -> str:

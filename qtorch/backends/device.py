@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from qtorch.checks import NotFiniteError
 from qtorch.circuit.program import Program
 from qtorch.engine.memory import require_memory
 from qtorch.torch_internals import in_forward_mode, inside_transform, is_transformed
@@ -86,7 +87,7 @@ def require_shots(shots: int | None) -> None:
 def require_finite(tensors: Iterable[Tensor]) -> None:
     """Refuse a circuit's inputs, weights or angles if they hold NaN or infinity."""
     if not all(map(is_finite, tensors)):
-        raise ValueError("The circuit was given NaN or infinity, in its inputs or its weights.")
+        raise NotFiniteError()
 
 
 def is_finite(tensor: Tensor) -> bool:

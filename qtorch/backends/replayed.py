@@ -14,6 +14,7 @@ from qtorch.backends.batches import Batching, Call, Reading
 from qtorch.backends.device import is_finite
 from qtorch.backends.results import arrange, in_precision, map_results
 from qtorch.backends.routing import Router
+from qtorch.checks import NotFiniteError
 from qtorch.circuit.mixing import without_trace
 from qtorch.circuit.trace import PENNYLANE_LOCK, build_tape
 from qtorch.torch_internals import tree_leaves
@@ -62,7 +63,7 @@ class ReplayedCircuit:
         build = partial(call_function, self._qnode, self._input_name, weights)
         output = self._batched(build, inputs) if inputs.ndim > 1 else self._single(build, inputs)
         if not is_finite(output):
-            raise ValueError(
+            raise NotFiniteError(
                 "The circuit gave NaN, as it does for NaN inputs or when a row of amplitudes is all zero."
             )
         dtype = next((each.dtype for each in tensors if each.is_floating_point()), None)

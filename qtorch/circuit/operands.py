@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from qtorch.checks import NotFiniteError
 from qtorch.circuit.program import ComplexOperand, Preparation, Program
 from qtorch.torch_internals import is_transformed
 
@@ -29,9 +30,7 @@ def starting_state(program: Program, operands: Sequence[Tensor], start: Preparat
     norm = (amplitudes.conj() * amplitudes).real.sum(1, keepdim=True).sqrt()
     if not is_transformed(norm):
         if not ((norm > 0) & norm.isfinite()).all():
-            raise ValueError(
-                "A row of amplitudes is all zero, NaN or infinite, so it is not a quantum state."
-            )
+            raise NotFiniteError()
         if start.norm == "check" and ((norm - 1).abs() > 1e-4).any():
             raise ValueError("The amplitudes must have norm 1. Use normalize=True to normalise them.")
     padding = (0, (1 << len(start.wires)) - amplitudes.shape[1])

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from qtorch.checks import NotFiniteError
 from qtorch.engine.blueprint import Blueprint, Precision
 from qtorch.engine.buffers import Buffer, borrow, give_back
 from qtorch.engine.compiler import compiled_kernel
@@ -149,7 +150,7 @@ class Job:
             give_back(adjoints)
         self._idle[workers].append(scratch)
         if faults:
-            raise ValueError(describe_faults(faults))
+            raise fault_error(faults)
         if keeps_states and not backward:
             return states
         give_back(states)
@@ -169,12 +170,12 @@ class Job:
         )
 
 
-def describe_faults(faults: int) -> str:
-    """The message for what a kernel found wrong with its input."""
+def fault_error(faults: int) -> ValueError:
+    """The error for what a kernel found wrong with its input."""
     if faults & NOT_UNITARY:
-        return "A matrix that the circuit computes from its inputs or weights is not unitary."
+        return ValueError("A matrix that the circuit computes from its inputs or weights is not unitary.")
     if faults & NOT_FINITE:
-        return "The circuit was given NaN or infinity in its inputs or weights, or all zero amplitudes."
+        return NotFiniteError()
     if faults & ZERO_NORM:
-        return "A row of amplitudes is all zero, so it cannot be normalised to a quantum state."
-    return "The amplitudes must have norm 1. Use normalize=True to normalise them automatically."
+        return ValueError("A row of amplitudes is all zero, so it cannot be normalised to a quantum state.")
+    return ValueError("The amplitudes must have norm 1. Use normalize=True to normalise them automatically.")

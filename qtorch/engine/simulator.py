@@ -11,7 +11,7 @@ from torch import Tensor
 from qtorch.circuit.operands import complex_table
 from qtorch.circuit.program import ComplexOperand, Operand, Program, Unitary
 from qtorch.engine.blueprint import Blueprint, Precision
-from qtorch.engine.job import Job, describe_faults
+from qtorch.engine.job import Job, fault_error
 from qtorch.engine.kernels.feed import NOT_UNITARY
 from qtorch.engine.memory import require_memory
 from qtorch.engine.planner import Planner, Strategy
@@ -91,7 +91,7 @@ class Simulator:
             return output, []
         for matrix in self._matrices:
             if not self._is_unitary(operands, matrix):
-                raise ValueError(describe_faults(NOT_UNITARY))
+                raise fault_error(NOT_UNITARY)
         tensors: list[int] = []
         for index, stride in enumerate(self._strides):
             tensors += operands[index].data_ptr(), 0, 0, 0, stride

@@ -13,6 +13,7 @@ from lightning.pytorch.callbacks import Checkpoint, ModelSummary, ProgressBar
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 
+from qtorch.checks import NotFiniteError
 from qtorch.models.stepwise import StepwiseModule
 from qtorch.training.callbacks import (
     DivergenceGuard,
@@ -91,9 +92,9 @@ def fit_with_trainer(model: LightningModule, data: LightningDataModule | None, o
             seconds = checkpointer.seconds
             if trainer.enable_validation and not history.is_current(trainer):
                 trainer.validate(model, datamodule=data, verbose=False)
-        except ValueError as error:
+        except NotFiniteError:
             # QuantumLayer refuses NaN before it reaches the loss. The data is finite, so training made it.
-            if "NaN" in str(error) and trainer.global_step > 0:
+            if trainer.global_step > 0:
                 guard.check_final(trainer, math.nan)
             raise
     latest = history.epochs[-1] if history.epochs else {}

@@ -19,7 +19,7 @@ from omegaconf import OmegaConf
 
 from qtorch import QuantumLayer
 from qtorch.backends import choice
-from qtorch.checks import require_choice
+from qtorch.checks import require_listable
 from tests.reference import assert_matches, random_rows
 
 ANGLE = 0.1
@@ -390,7 +390,7 @@ def test_reading_a_value_gives_pennylanes_answer(name):
 
 def test_a_circuit_that_uses_our_argument_checks_is_compiled():
     def circuit(inputs, w):
-        require_choice(["X", "Y"], axis="Y")
+        require_listable(1, "This circuit")
         qml.RY(inputs[0] * w, 0)
         return qml.expval(qml.Z(0))
 

@@ -10,6 +10,7 @@ from qtorch.backends.device import Batch
 from qtorch.backends.ibm import options as limits
 from qtorch.backends.ibm.options import Options
 from qtorch.backends.sampling import Setting, settings
+from qtorch.checks import NotFiniteError
 
 _PIECE_EXECUTIONS = 1_000_000  # Bounds the memory for simulating and unpacking shots. It adds no jobs.
 
@@ -31,7 +32,7 @@ def plan_jobs(batches: Sequence[Batch], outputs: Sequence[np.ndarray], options: 
     for batch, output in zip(batches, outputs, strict=True):
         angles = np.asarray(batch.angles, dtype=float)
         if not np.isfinite(angles).all():
-            raise ValueError("A gate's angle is NaN or infinite, so nothing was submitted.")
+            raise NotFiniteError("A gate's angle is NaN or infinite, so nothing was submitted.")
         for setting in settings(batch.program):
             if not setting.marginals and not any(term.word for term in setting.terms):
                 for term in setting.terms:

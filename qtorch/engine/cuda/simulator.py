@@ -9,7 +9,7 @@ from qtorch.engine.blueprint import Blueprint, Precision
 from qtorch.engine.cuda.compiler import BLOCKS_PER_PROCESSOR
 from qtorch.engine.cuda.grid import Card
 from qtorch.engine.cuda.job import CudaJob, span
-from qtorch.engine.job import describe_faults
+from qtorch.engine.job import fault_error
 from qtorch.engine.kernels.feed import NOT_UNITARY
 from qtorch.engine.memory import require_memory
 from qtorch.engine.planner import Planner
@@ -48,7 +48,7 @@ class CudaSimulator(Simulator):
         for matrix in self._matrices:
             faults |= ~self._is_unitary(operands, matrix) * NOT_UNITARY
         if found := int(faults):
-            raise ValueError(describe_faults(found))
+            raise fault_error(found)
         return output, kept
 
     def backward(

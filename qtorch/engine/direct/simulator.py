@@ -23,7 +23,7 @@ from qtorch.circuit.program import (
     with_per_row,
 )
 from qtorch.engine.direct import kernel
-from qtorch.engine.job import describe_faults
+from qtorch.engine.job import fault_error
 from qtorch.engine.kernels.feed import NOT_FINITE
 
 MAX_WIRES = 20
@@ -93,7 +93,7 @@ class DirectSimulator:
                 operands[index].numpy(force=True).reshape(rows if per_row else 1, size)
             )
         if not np.isfinite(values).all():
-            raise ValueError(describe_faults(NOT_FINITE))
+            raise fault_error(NOT_FINITE)
         states = np.zeros((rows, 1 << self.program.wires), np.complex128)
         if self.program.preparation is None:
             states[:, 0] = 1

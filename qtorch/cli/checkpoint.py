@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="another backend (backend=NAME backend.KEY=VALUE), or the input's format "
         "(such as data.encoding, data.header or data.tree)",
     )
-    parser.add_argument("--output", type=Path, required=True, help="the CSV or Parquet file to write")
+    parser.add_argument("--output", type=Path, required=True, help="the CSV, Parquet or ROOT file to write")
     parser.add_argument("--overwrite", action="store_true", help="replace the output, whatever it holds")
     parser.add_argument("--phi-sectors", type=int, help="short for data.phi_sectors=N, of hit graphs")
     parser.add_argument(

@@ -1,4 +1,4 @@
-"""`qtorch compare`: a table and overlaid plots of several runs, with errors over seeds."""
+"""`qtorch compare`: a table and overlaid plots of several runs, with errors and paired differences."""
 
 import argparse
 from datetime import datetime
@@ -30,13 +30,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SETTING",
         help="plot against this setting, such as data.train_size; by default each swept number (repeatable)",
     )
+    parser.add_argument(
+        "--label",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("OLD", "NEW"),
+        help="write NEW in place of a row's label, a column's title or an axis label (repeatable)",
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
     """Print the comparison, and write its page, tables and figures."""
     output = arguments.output or Path("runs/compare", f"{datetime.now():%Y-%m-%d_%H-%M-%S_%f}")
     comparison = qtorch.compare(
-        *arguments.runs, output=output, metrics=arguments.metric, against=arguments.against
+        *arguments.runs,
+        output=output,
+        metrics=arguments.metric,
+        against=arguments.against,
+        labels=dict(arguments.label),
     )
-    print(comparison.table.to_string(index=False), "", *comparison.notes, sep="\n")
+    for table in (comparison.table, comparison.difference_table):
+        if not table.empty:
+            print(table.to_string(index=False), end="\n\n")
+    print(*comparison.notes, sep="\n")
     print(f"\nReport: {output / 'report.html'}")

@@ -16,6 +16,15 @@ resume: null  # The folder of a stopped run, which continues with its own settin
 trust: false  # Lets a resumed run's config name code from outside qtorch.
 threads: null  # In each process. Null shares the cores between processes and parallel jobs.
 
+# The figures of the report. Text between dollar signs is mathematics.
+report:
+  style: ROOT  # mplhep's. Or ALICE, ATLAS, CMS, DUNE or LHCb2.
+  experiment: null  # Above each figure, such as CMS,
+  status: null  # followed by words such as Simulation,
+  conditions: null  # and on the right, such as 13 TeV.
+  labels: null  # In place of a feature, a class or an axis label: {mbb: '$m_{bb}$ (GeV)'}
+  pdf: true  # Also save each figure in the folder figures.
+
 # Each model sets its own. They are the defaults of Adam's optimizer.lr and of a null trainer.max_steps.
 tuned: {lr: 0.01, steps: 1000}
 

@@ -15,6 +15,7 @@ from qtorch.arguments import Count, Seed, Share, checked
 from qtorch.checks import require_fractions
 from qtorch.data.batches import Batches
 from qtorch.data.examples import MEMORY_VALUES, Examples
+from qtorch.data.familiar import measure_sizes, row_marks, sampled_rows, unit_warnings
 from qtorch.data.labels import Label, class_indices, find_classes
 from qtorch.data.splits import at_most, split_rows
 from qtorch.data.weights import balanced, positive_weights
@@ -82,6 +83,10 @@ class ClassificationData(LightningDataModule, ABC):
         self.input_shape: list[int] = []
         self.origins: dict[str, str] = {}
         self.generated = False
+        self.trained_rows: torch.Tensor | None = None
+        """Fingerprints of the training and validation rows, if a saved state has them"""
+        self._sizes: dict[str, list[float]] = {}
+        self._was_balanced = False
 
     @abstractmethod
     def read(self, path: Path) -> Examples:
@@ -114,6 +119,7 @@ class ClassificationData(LightningDataModule, ABC):
     def setup(self, stage: str | None = None) -> None:
         if self.origins:
             return
+        self._sizes = {}
         main, separate = self.sources()
         self.input_shape = list(main.examples.inputs.shape[1:])
         if self.test_path is not None:
@@ -132,6 +138,27 @@ class ClassificationData(LightningDataModule, ABC):
     def input_sizes(self) -> dict[str, Any]:
         """What the network must accept and return."""
         return {"input_shape": self.input_shape, "classes": len(self.classes)}
+
+    @property
+    def feature_names(self) -> list[str]:
+        """A name for each column of inputs (N, features). An image or a series has one name."""
+        return (
+            [f"feature {n}" for n in range(self.input_shape[0])]
+            if len(self.input_shape) == 1
+            else ["a value"]
+        )
+
+    def score_meaning(self) -> str:
+        """What the model's output is the probability of, in a sentence."""
+        subject = f"The score is the probability of class {self.classes[1]}"
+        is_balanced = self._is_balanced(self.training) if self.origins else self._was_balanced
+        mixture = "if all classes were equally likely" if is_balanced else "in the training set's mixture"
+        return f"{subject if len(self.classes) == 2 else 'Each probability is that of its class'} {mixture}."
+
+    def unit_warnings(self, examples: Examples) -> list[str]:
+        """A line if new `examples` are far larger or smaller than those of a saved state's training."""
+        rows = sampled_rows(examples.inputs.shape)
+        return unit_warnings(self._sizes, self._measured(examples, rows)) if len(rows) else []
 
     def class_indices(self, examples: Examples) -> np.ndarray:
         """The position (N,) of each example's label among `classes`, or −1."""
@@ -182,11 +209,43 @@ class ClassificationData(LightningDataModule, ABC):
 
     def state_dict(self) -> dict[str, Any]:
         """What reading new files needs to know of the training data."""
-        return {"classes": self.classes, "input_shape": self.input_shape, "generated": self.generated}
+        if self.origins and not self._sizes:
+            self._remember_training()
+        return {
+            "classes": self.classes,
+            "input_shape": self.input_shape,
+            "generated": self.generated,
+            "balanced": self._was_balanced,
+            "sizes": self._sizes,
+            "trained_rows": self.trained_rows,
+        }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.classes, self.input_shape = state_dict["classes"], state_dict["input_shape"]
         self.generated = state_dict["generated"]
+        # Release 0.2.0 saved none of these.
+        self._was_balanced, self._sizes = state_dict.get("balanced", False), state_dict.get("sizes", {})
+        self.trained_rows = state_dict.get("trained_rows")
+
+    def _remember_training(self) -> None:
+        self._was_balanced = self._is_balanced(self.training)
+        classes = self.class_indices(self.training)
+        members = [np.flatnonzero(classes == index) for index in range(len(self.classes))]
+        parts = [
+            self._measured(self.training, rows[sampled_rows([len(rows), len(members), *self.input_shape])])
+            for rows in members
+        ]
+        sizes = {name: measure_sizes([part[name] for part in parts]) for name in parts[0]}
+        self._sizes = {name: list(each) for name, each in sizes.items() if each}
+        if self.training.fits_in_memory and self.validation.fits_in_memory:
+            self.trained_rows = row_marks(
+                [np.asarray(part.inputs) for part in (self.training, self.validation)]
+            )
+
+    def _measured(self, examples: Examples, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """The values that these `rows` have, by the `feature_names`."""
+        inputs, names = np.asarray(examples.inputs[rows]), self.feature_names
+        return dict(zip(names, inputs.reshape(-1, len(names)).T, strict=True))
 
     def _collator(self, examples: Examples) -> Callable[[np.ndarray], WeightedBatch]:
         """Cuts a batch as one slice of each array. The weights of all the `examples` have a mean of 1."""

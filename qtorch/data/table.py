@@ -110,6 +110,10 @@ class TableData(ClassificationData):
         """The cut, the weight and the format that apply to every file."""
         return Selection(self.cut, self.weight, self.luminosity, self.missing, self.format, self.directory)
 
+    @property
+    def feature_names(self) -> list[str]:
+        return self.features or []
+
     def input_files(self) -> list[Path]:
         """Every file that training and testing read."""
         named = [*(sample.files for sample in self.samples), self.path, self.test_path]
@@ -180,10 +184,11 @@ class TableData(ClassificationData):
 
     def describe(self) -> list[str]:
         lines = [*self._summary, *super().describe(), f"Features: {', '.join(self.features or ())}"]
+        fold_by = self.fold_by or "a fingerprint of the features"
         optional = {
             f"Rows are selected by {self.cut}": self.cut,
             f"Events are weighted by {self.weight}": self.weight,
-            f"{self.folds} folds, by {self.fold_by or 'a fingerprint of the features'}": self.folds,
+            f"{self.folds} folds, by {fold_by}. All are tested; the splits above are fold 0's": self.folds,
         }
         return lines + [line for line, setting in optional.items() if setting is not None]
 
@@ -204,6 +209,14 @@ class TableData(ClassificationData):
     @property
     def _is_trained(self) -> bool:
         return bool(self.classes)
+
+    def _measured(self, examples: Examples, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """Placeholders are left out, as they have the training's units whatever the file's."""
+        columns = super()._measured(examples, rows)
+        if self.placeholders is None:
+            return columns
+        pairs = zip(columns.items(), self.placeholders, strict=True)
+        return {name: values[values != placeholder] for (name, values), placeholder in pairs}
 
     def _require_consistent(self) -> None:
         if self.label is None and not self.samples:

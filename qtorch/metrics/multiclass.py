@@ -2,9 +2,13 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from torch import Tensor
 
 from qtorch.metrics.binary import BinaryScores, confusion_matrix
+from qtorch.metrics.bootstrap import resampled_means
+from qtorch.metrics.rates import bounded
+from qtorch.metrics.separation import kolmogorov_smirnov
 
 
 @dataclass(frozen=True)
@@ -32,5 +36,38 @@ class ClassScores:
         """For two classes, that of `BinaryScores`. For more, accuracy and mean one-against-rest AUC."""
         if self.classes == 2:
             return self.against_rest(1).summary()
-        counts, areas = self.confusion_matrix(), [self.against_rest(i).auc() for i in range(self.classes)]
-        return {"auc": sum(areas) / self.classes, "accuracy": counts.trace().item() / counts.sum().item()}
+        counts = self.confusion_matrix()
+        return bounded({"auc": self.auc(), "accuracy": counts.trace().item() / counts.sum().item()})
+
+    def has_every_class(self) -> bool:
+        """Whether each class has a positive total weight, without which no rate is defined."""
+        return len(self.labels) > 0 and bool((self.labels.bincount(self.weights, self.classes) > 0).all())
+
+    def auc(self) -> float:
+        """For more than two classes, the mean of each against the rest."""
+        return float(np.mean([each.auc() for each in self._signals()]))
+
+    def resampled_auc(self) -> np.ndarray:
+        """The AUC in each bootstrap replica, (replicas,). Those of one test set are paired."""
+        return np.mean([each.resampled_auc() for each in self._signals()], axis=0)
+
+    def resampled(self) -> dict[str, np.ndarray]:
+        """The same for each entry of `summary`."""
+        if self.classes == 2:
+            return self.against_rest(1).resampled()
+        is_right = (self.probabilities.argmax(1) == self.labels).numpy()
+        accuracy = resampled_means(is_right, self.against_rest(0).arrays()[2])
+        return {"auc": self.resampled_auc(), "accuracy": accuracy}
+
+    def agreement(self, other: "ClassScores") -> list[float]:
+        """For each class, the KS test's p-value for its own probability here and in `other`."""
+        p_values = []
+        for index in range(self.classes):
+            samples = []
+            for scores, labels, weights in (each.against_rest(index).arrays() for each in (self, other)):
+                samples += [scores[labels == 1], weights[labels == 1]]
+            p_values.append(kolmogorov_smirnov(*samples).p_value)
+        return p_values
+
+    def _signals(self) -> list[BinaryScores]:
+        return [self.against_rest(index) for index in ([1] if self.classes == 2 else range(self.classes))]

@@ -1,8 +1,12 @@
 """Flavour tagging: efficiency, mistag and tagging power."""
 
+import numpy as np
 import torch
 from torch import Tensor
 from torchmetrics import Metric
+
+from qtorch.metrics.bootstrap import resampled_means
+from qtorch.metrics.rates import bounded
 
 _CUT_QUANTILES = 19  # Efficiencies down to 10 %. Below, noise would decide the cut.
 
@@ -56,13 +60,22 @@ class TaggingPower(Metric):
 
 
 def tagging_summary(tags: Tensor, labels: Tensor, weights: Tensor | None = None) -> dict[str, float]:
-    """`TaggingPower` of one set of jets."""
+    """`TaggingPower` of one set of jets. A rate outside [0, 1] is clipped, and gains NAME_clipped."""
     metric = TaggingPower()
     metric.update(tags, labels, weights)
-    return {name: float(value) for name, value in metric.compute().items()}
+    values = {name: float(value) for name, value in metric.compute().items()}
+    return values | bounded({name: values[name] for name in ("efficiency", "mistag", "power")})
 
 
-def tag(scores: Tensor, cut: float) -> Tensor:
+def resampled_tagging(tags: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
+    """The efficiency, mistag and power in each bootstrap replica, (replicas,). Empty if none is tagged."""
+    if not (tagged := weights * (tags != 0)).any():
+        return {}
+    efficiency, mistag = resampled_means(tags != 0, weights), resampled_means((tags > 0) != labels, tagged)
+    return {"efficiency": efficiency, "mistag": mistag, "power": efficiency * (1 - 2 * mistag) ** 2}
+
+
+def tag(scores: Tensor, cut: float | Tensor) -> Tensor:
     """Tags (N,) for the jets whose probability of label 1 is further than `cut` from 1/2."""
     return ((scores - 0.5).sign() * ((scores - 0.5).abs() > cut)).long()
 

@@ -10,7 +10,7 @@ from matplotlib.ticker import ScalarFormatter
 from qtorch.models.rl.records import Records
 from qtorch.report.energies import error_curves, with_unit
 from qtorch.report.page import Section
-from qtorch.report.plots import plain
+from qtorch.report.style import plain
 
 _SMALLEST_SHOWN = 1e-3  # Of the target error. The angles are optimised no further.
 

@@ -1,7 +1,6 @@
 """A comparison of runs: one row for each group of seeds, with figures and what a reader must know."""
 
 import difflib
-import math
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -9,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from qtorch.report.compare_errors import bootstrap_error, is_clipped, paired_differences, with_total_error
 from qtorch.report.compare_groups import (
     Estimate,
     Group,
@@ -20,9 +20,15 @@ from qtorch.report.compare_groups import (
     swept_settings,
 )
 from qtorch.report.compare_plots import sweep_figure
+from qtorch.report.latex import latex_table
+from qtorch.report.numbers import with_error
 from qtorch.report.page import Section, render
+from qtorch.report.style import Style, renamed
 
 _TRAINING_ONLY = re.compile(r"data\.(train_size|validation_\w+|batch_size)")
+_FOOTED = ("Data", "System", "Seeds")
+_MOST_PAIRS = 10
+_PLAIN_STYLE = Style()
 
 
 class Additions(NamedTuple):
@@ -33,13 +39,18 @@ class Additions(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """`table` is text for readers; `numbers` has every metric in full. `figures` are keyed by file stem."""
+    """`table` is text for readers; `numbers` has every metric in full. `figures` are keyed by file stem.
+
+    `difference_table` and `differences` are the same for the pairs of rows that share a test set.
+    """
 
     groups: list[Group]
     table: pd.DataFrame
     numbers: pd.DataFrame
     notes: list[str]
     figures: dict[str, Section]
+    difference_table: pd.DataFrame
+    differences: pd.DataFrame
 
 
 def compare(
@@ -47,6 +58,7 @@ def compare(
     metrics: Sequence[str] = (),
     against: Sequence[str] = (),
     additions: Iterable[Callable[[Sequence[Group], Sequence[str]], Additions]] = (),
+    style: Style = _PLAIN_STYLE,
 ) -> Comparison:
     """Compare `runs` on `metrics`, and plot the first of them `against` each of these settings.
 
@@ -58,7 +70,7 @@ def compare(
     metrics = [_known(name, available, "metric", f"test/{name}") for name in metrics]
     labels = {name: label for run in runs for name, label in run.headline.items()}
     metrics = metrics or [name for name in labels if name in available] or available
-    titles = {name: labels.get(name, name) for name in metrics}
+    titles = {name: renamed(labels.get(name, name)) for name in metrics}
     settings = {key for group in groups for key in group.settings}
     against = [_known(key, settings, "setting", f"{key}._target_") for key in against] or swept_settings(
         groups
@@ -69,33 +81,32 @@ def compare(
         "against_" + re.sub(r"[^\w.]", "_", key): _sweep_section(groups, key, metrics[0], titles[metrics[0]])
         for key in against
     }
-    notes = [*_notes(groups, repeats), *(note for part in added for note in part.notes)]
-    return Comparison(groups, _table(groups, titles), _numbers(groups, available), notes, figures)
+    generated = [run.generated for run in runs]
+    # On the figure itself, so that the words travel with it into a talk or a paper.
+    origin = "Generated data" if all(generated) else "Partly generated data" if any(generated) else ""
+    for section in figures.values():
+        style.finish(section.figure, origin)
+    notes = [*_notes(groups, repeats, titles), *(note for part in added for note in part.notes)]
+    tables, differences = (
+        (_table(groups, titles), _numbers(groups, available)),
+        paired_differences(groups, metrics),
+    )
+    return Comparison(groups, *tables, notes, figures, _difference_table(differences, titles), differences)
 
 
-def with_error(value: Estimate, digits: int = 5) -> str:
-    """`0.6671 ± 0.0023`: the error to two significant digits, and the mean to the same place.
+def render_latex(comparison: Comparison, table: pd.DataFrame) -> str:
+    """One of the comparison's tables for the booktabs package, with the notes as comments.
 
-    Without an error, the mean has `digits` significant digits.
+    The data and the seeds go in a line below it, where all rows have the same.
     """
-    mean, error = map(float, value)
-    if math.isnan(mean):
-        return "n/a"
-    if not error > 1e-12 * abs(mean):  # One seed, or seeds that agree but for rounding.
-        return f"{mean:.{digits}g} ± 0" if error >= 0 else f"{mean:.{digits}g}"
-    if (size := max(abs(mean), error)) < 1e-4:
-        power = math.floor(math.log10(size))
-        return f"({with_error(Estimate(*(number / 10**power for number in value)))})e{power:03d}"
-    decimals = max(0, 1 - math.floor(math.log10(float(f"{error:.1e}"))))
-    return f"{mean:.{decimals}f} ± {error:.{decimals}f}"
-
-
-def render_latex(comparison: Comparison) -> str:
-    """A `tabular` for the booktabs package, with the notes as comments."""
-    columns = "ll" + "r" * (comparison.table.shape[1] - 2)
-    tabular = comparison.table.to_latex(index=False, escape=True, column_format=columns)
+    shared = {name: table[name].iloc[0] for name in _FOOTED if name in table and table[name].nunique() == 1}
+    # Where the data differs, each row's label names it.
+    dropped = [name for name in _FOOTED if name in shared or (name in table and name != "Seeds")]
+    footer = " ".join(f"{name}: {value}." for name, value in shared.items())
+    if not shared.keys() & {"Data", "System"} and any(group.runs[0].generated for group in comparison.groups):
+        footer += " With generated data."
     comments = "".join(f"% {line}\n" for note in comparison.notes for line in note.splitlines())
-    return comments + tabular.replace("±", r"$\pm$")
+    return comments + latex_table(table.drop(columns=dropped), footer)
 
 
 def render_html(comparison: Comparison) -> str:
@@ -111,6 +122,21 @@ def _known(name: str, choices: Collection[str], kind: str, long_form: str) -> st
     raise ValueError(f"No run has the {kind} {name!r}. The nearest are {', '.join(nearest)}.")
 
 
+def _text(value: Estimate, digits: int = 5) -> str:
+    return with_error(float(value.mean), float(value.error), digits)
+
+
+def _difference_table(differences: pd.DataFrame, titles: Mapping[str, str]) -> pd.DataFrame:
+    """Of many pairs, each row is set only against the first that shares its test set."""
+    pairs = differences[["model", "minus"]].drop_duplicates()
+    shown = differences.merge(pairs.drop_duplicates("model") if len(pairs) > _MOST_PAIRS else pairs)
+    rows: dict[str, dict[str, str]] = {}
+    for each in shown.itertuples():
+        cells = rows.setdefault(f"{renamed(each.model)} − {renamed(each.minus)}", {})
+        cells[titles[each.metric]] = with_error(each.difference, each.total_error)
+    return pd.DataFrame.from_dict(rows, orient="index").fillna("n/a").reset_index(names="Paired difference")
+
+
 def _costs(group: Group) -> tuple[Estimate, Estimate]:
     return estimate([run.parameters for run in group.runs]), estimate(
         [run.train_seconds for run in group.runs]
@@ -124,15 +150,17 @@ def _table(groups: Sequence[Group], titles: Mapping[str, str]) -> pd.DataFrame:
         first, (parameters, seconds) = group.runs[0], _costs(group)
         rows.append(
             {
-                "Model": group.label(),
+                "Model": renamed(group.label()),
                 subject: f"{first.data} (generated)" if first.generated else first.data,
                 "Seeds": str(len(group.runs)),
                 **{
-                    title: with_error(group.metric(name), digits.get(name, 5))
+                    title: "clipped"
+                    if is_clipped(group, name)
+                    else _text(with_total_error(group, name), digits.get(name, 5))
                     for name, title in titles.items()
                 },
-                "Parameters": with_error(parameters) if parameters.error > 0 else f"{first.parameters:,}",
-                "Training (s)": with_error(seconds) if seconds.error > 0 else f"{first.train_seconds:.1f}",
+                "Parameters": _text(parameters) if parameters.error > 0 else f"{first.parameters:,}",
+                "Training (s)": _text(seconds) if seconds.error > 0 else f"{first.train_seconds:.1f}",
             }
         )
     return pd.DataFrame(rows)
@@ -149,16 +177,29 @@ def _numbers(groups: Sequence[Group], metrics: Sequence[str]) -> pd.DataFrame:
             values | dict(zip(("parameters", "train_seconds"), _costs(group), strict=True))
         ).items():
             row |= {name: float(value.mean), f"{name}_sem": float(value.error)}
+            if np.isfinite(error := bootstrap_error(group, name)):
+                total = float(with_total_error(group, name).error)
+                row |= {f"{name}_bootstrap": error, f"{name}_total_error": total}
         rows.append(row)
     return pd.DataFrame(rows)
 
 
-def _notes(groups: Sequence[Group], repeats: Sequence[RunSummary]) -> list[str]:
+def _notes(groups: Sequence[Group], repeats: Sequence[RunSummary], titles: Mapping[str, str]) -> list[str]:
     notes = ["Mean ± standard error over seeds."]
-    if not all(map(_has_system, groups)):
+    resampled = [
+        name for name in titles if any(np.isfinite(bootstrap_error(group, name)) for group in groups)
+    ]
+    if resampled:
+        names = ", ".join(titles[name] for name in resampled)
+        notes[0] += f" That of the finite test set (bootstrap) is added in quadrature for: {names}."
+    elif not all(map(_has_system, groups)):
         notes[0] += " The error leaves out that of the finite test set."
     if any(len(group.runs) == 1 for group in groups):
-        notes.append("A row of one seed has no error. For several, train with: -m seed=0,1,2,3,4")
+        notes.append(
+            "A row of one seed has no error from training. For several, train with: -m seed=0,1,2,3,4"
+        )
+    if any(is_clipped(group, name) for group in groups for name in titles):
+        notes.append("WARNING: negative weights push a clipped rate outside [0, 1], so it is no measurement.")
     if generated := dict.fromkeys(run.data for group in groups for run in group.runs if run.generated):
         notes.append(
             f"GENERATED data ({', '.join(generated)}): these are not results on an experiment's data."
@@ -191,5 +232,5 @@ def _sweep_section(groups: Sequence[Group], key: str, metric: str, title: str) -
     scored = [group for group in groups if np.isfinite(group.metric(metric).mean)]
     if not scored:
         raise ValueError(f"No row has {metric} for all its seeds. Choose another with --metric.")
-    caption = "Bars are standard errors over seeds. A horizontal line is a model with no value on this axis."
+    caption = "Bars are the table's errors. A horizontal line is a model with no value on this axis."
     return Section(f"{title} against {key}", caption, sweep_figure(scored, key, metric, title))

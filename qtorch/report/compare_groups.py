@@ -13,7 +13,7 @@ K = TypeVar("K", bound=Hashable)
 
 _SEED = re.compile(r"(.*[._])?seed")
 _WITHOUT_EFFECT = re.compile(
-    r"(trainer\.)?logger\b.*|trainer\.(default_root_dir|enable_.*|log_every_n_steps)"
+    r"(trainer\.)?logger\b.*|report\b.*|trainer\.(default_root_dir|enable_.*|log_every_n_steps)"
 )
 _SUBJECT = re.compile(r"(data|system)\.(?!batch_size$).*")
 _TARGET = "._target_"
@@ -40,6 +40,10 @@ class RunSummary:
     headline: Mapping[str, str] = field(default_factory=dict)
     """The metrics that its task shows, with their labels"""
     digits: Mapping[str, int] = field(default_factory=dict)
+    replicas: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Metrics in each bootstrap replica of the test set"""
+    tables: Mapping[str, Any] = field(default_factory=dict)
+    """The task's `compared_tables`, by file name"""
 
 
 class Estimate(NamedTuple):

@@ -1,7 +1,7 @@
 """Curves of several groups of runs, sized for a journal's page."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import cycle
 from typing import Any
 
@@ -11,7 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from qtorch.metrics import BinaryScores
+from qtorch.report.compare_errors import with_total_error
 from qtorch.report.compare_groups import Group, estimate, is_number, series
+from qtorch.report.style import renamed
 
 EFFICIENCIES = np.linspace(0, 1, 1001)
 
@@ -31,9 +33,12 @@ def false_positive_rates(result: BinaryScores) -> np.ndarray:
     return np.interp(EFFICIENCIES, np.maximum.accumulate(true_rates), false_rates)
 
 
-def roc_figure(groups: Sequence[Group]) -> Figure:
-    """Each group's false positive rate at fixed efficiency, averaged over seeds, and its inverse."""
-    figure = _figure(7, groups)
+def roc_figure(groups: Sequence[Group], baselines: Mapping[str, np.ndarray]) -> Figure:
+    """Each group's false positive rate at fixed efficiency, averaged over seeds, and its inverse.
+
+    The `baselines` are such rates at `EFFICIENCIES`, by name.
+    """
+    figure = _figure(7)
     linear, rejection = figure.subplots(1, 2)
     linear.plot([0, 1], [0, 1], color="0.75", linewidth=0.8)
     entries = {}
@@ -44,6 +49,10 @@ def roc_figure(groups: Sequence[Group]) -> Figure:
         linear.fill_betweenx(EFFICIENCIES, mean - error, mean + error, **band)
         rejection.plot(EFFICIENCIES, _inverse(mean), **style | {"marker": ""})
         rejection.fill_between(EFFICIENCIES, _inverse(mean + error), _inverse(mean - error), **band)
+    for (name, rates), line in zip(baselines.items(), cycle(_LINES[::-1]), strict=False):
+        grey = {"color": "0.35", "linestyle": line, "linewidth": 1.3}
+        (entries[name],) = linear.plot(rates, EFFICIENCIES, **grey)
+        rejection.plot(EFFICIENCIES, _inverse(rates), **grey)
     linear.set(xlabel="False positive rate", ylabel="Efficiency", xlim=(0, 1), ylim=(0, 1.01))
     rejection.set(xlabel="Efficiency", ylabel="Background rejection", xlim=(0, 1))
     # From the curves alone, since a band grows without limit where the rate is compatible with zero.
@@ -54,7 +63,7 @@ def roc_figure(groups: Sequence[Group]) -> Figure:
 
 def sweep_figure(groups: Sequence[Group], key: str, metric: str, metric_label: str) -> Figure:
     """`metric` against the setting `key`. A group with no value on the axis is a horizontal line."""
-    figure = _figure(4.8, groups)
+    figure = _figure(4.8)
     axes = figure.subplots()
     numbers: dict[str, Any] = {g.text(key): g.settings[key] for g in groups if is_number(g.settings.get(key))}
     names = list(dict.fromkeys(group.text(key) for group in groups if key in group.settings))
@@ -64,7 +73,7 @@ def sweep_figure(groups: Sequence[Group], key: str, metric: str, metric_label: s
         points = []
         for group in members:
             if key in group.settings and group.text(key) in places:
-                points.append((places[group.text(key)], *group.metric(metric)))
+                points.append((places[group.text(key)], *with_total_error(group, metric)))
             else:
                 entries[group.label()] = _level(axes, group, metric, style["color"])
         if points:
@@ -82,14 +91,15 @@ def sweep_figure(groups: Sequence[Group], key: str, metric: str, metric_label: s
         _numeric_axis(axes, sorted(numbers.values()))
     else:
         axes.set_xticks(range(len(names)), map(_plain, names), rotation=30 * (len(names) > 4))
+        axes.xaxis.set_minor_locator(NullLocator())
     axes.set(xlabel=_plain(key.removesuffix("._target_")), ylabel=_plain(metric_label))
     return _finish(figure, entries)
 
 
 def energy_error_figure(groups: Sequence[Group]) -> Figure:
     """A row for each group, with every seed's error on a log scale."""
-    figure = _figure(7, groups)
-    labels = [_plain(textwrap.fill(group.label(), 45)) for group in groups]
+    figure = _figure(7)
+    labels = [_plain(group.label(), 45) for group in groups]
     figure.set_figheight(1 + 0.3 * len(groups) + 0.15 * "".join(labels).count("\n"))
     axes = figure.subplots()
     for row, group in enumerate(groups):
@@ -97,13 +107,14 @@ def energy_error_figure(groups: Sequence[Group]) -> Figure:
         axes.plot(errors, np.full(len(errors), row), "o", color=_COLOURS[0], alpha=0.6)
     axes.set_yticks(range(len(groups)), labels)
     axes.set(xscale="log", xlabel="|Energy − exact|, in the system's unit", ylim=(len(groups) - 0.5, -0.5))
+    axes.yaxis.set_minor_locator(NullLocator())
     axes.tick_params(labelsize=9)
     axes.grid(alpha=0.25)
     return figure
 
 
 def _level(axes: Axes, group: Group, metric: str, colour: str) -> Any:
-    mean, error = map(float, group.metric(metric))
+    mean, error = map(float, with_total_error(group, metric))
     if np.isfinite(error):
         axes.axhspan(mean - error, mean + error, color=colour, alpha=0.15, linewidth=0)
     return axes.axhline(mean, color=colour, linestyle=":")
@@ -122,24 +133,16 @@ def _styles() -> Iterator[dict[str, Any]]:
         yield {"color": colour, "linestyle": line, "marker": marker, "linewidth": 1.3}
 
 
-def _figure(width: float, groups: Sequence[Group]) -> Figure:
-    figure = Figure(figsize=(width, 3.1), layout="constrained")
-    generated = [run.generated for group in groups for run in group.runs]
-    # On the figure itself, so that the words travel with it into a talk or a paper.
-    if any(generated):
-        figure.suptitle(
-            "Generated data" if all(generated) else "Partly generated data", fontsize=9, style="italic"
-        )
-    return figure
+def _figure(width: float) -> Figure:
+    return Figure(figsize=(width, 3.1), layout="constrained")
 
 
 def _finish(figure: Figure, entries: dict[str, Any]) -> Figure:
-    """Grids, and a legend below, for which the figure grows."""
+    """Ticks, and a legend below, for which the figure grows."""
     for axes in figure.axes:
-        axes.grid(alpha=0.25)
         axes.tick_params(direction="in", which="both", top=True, right=True, labelsize=9)
     characters = int(figure.get_figwidth() * 13)
-    labels = [_plain(textwrap.fill(label, characters - 8)) for label in entries]
+    labels = [_plain(label, characters - 8) for label in entries]
     columns = min(max(1, characters // (max(map(len, labels)) + 8)), len(labels))
     lines = -(-len(labels) // columns) + sum(label.count("\n") for label in labels)
     figure.set_figheight(figure.get_figheight() + 0.2 * lines)
@@ -153,6 +156,6 @@ def _inverse(rates: np.ndarray) -> np.ndarray:
     return 1 / np.where(rates > 0, rates, np.nan)
 
 
-def _plain(text: str) -> str:
-    """Keep matplotlib from reading `text` as mathematics."""
-    return text.replace("$", r"\$")
+def _plain(text: str, width: int = 100) -> str:
+    """The user's label for `text`, or else `text` wrapped, and safe from being read as mathematics."""
+    return label if (label := renamed(text)) != text else textwrap.fill(text, width).replace("$", r"\$")

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from qtorch.report.plots import plain
+from qtorch.report.style import plain
 
 Values = Sequence[float] | np.ndarray
 

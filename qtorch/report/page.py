@@ -2,12 +2,13 @@
 
 import base64
 import io
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader
 from matplotlib.figure import Figure
+
+from qtorch.report.style import save_figure
 
 _MAX_PIXELS = 2400  # Of an image's width.
 
@@ -37,8 +38,5 @@ def render(template: str, **values: Any) -> str:
 
 def _png_uri(figure: Figure) -> str:
     image = io.BytesIO()
-    with warnings.catch_warnings():
-        # A class name in a script that the font lacks is still whole in the page's text.
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure.savefig(image, format="png", dpi=min(110, _MAX_PIXELS / figure.get_figwidth()))
+    save_figure(figure, image, format="png", dpi=min(110, _MAX_PIXELS / figure.get_figwidth()))
     return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode("ascii")

@@ -7,6 +7,7 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from qtorch.metrics.rates import CLIPPED
 from qtorch.metrics.tagging import tagging_summary
 from qtorch.report.page import Section
 
@@ -62,11 +63,13 @@ def binned_tagging(
                 np.array([100 * summary[key] for summary in summaries])
                 for key in (quantity, f"{quantity}_error")
             )
+            values[[quantity + CLIPPED in each for each in summaries]] = np.nan
             if quantity == "mistag":
                 values[[summary["efficiency"] == 0 for summary in summaries]] = np.nan
             axes.errorbar(centres + shift, values, errors, fmt="o-", markersize=4, linewidth=1, label=name)
     for axes, label in zip(panels, _QUANTITIES.values(), strict=True):
         axes.set(xlabel=axis_label, ylabel=label, ylim=(0, None))
+        axes.minorticks_off()
         axes.grid(alpha=0.3)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
     return figure

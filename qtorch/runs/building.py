@@ -1,5 +1,6 @@
 """Building the task, data, model and trainer that a run's settings describe."""
 
+import copy
 import inspect
 import sys
 from collections.abc import Callable, Mapping
@@ -100,6 +101,12 @@ def build_model(
     refusal = f"The model's weights exceed {size / 2**30:.1f} GiB, a quarter of the memory."
     with TensorMemoryLimit(size, refusal):
         return task.build(new_model, data, settings)
+
+
+def given_model(task: Task, settings: Settings, data: Any, model: nn.Module) -> Any:
+    """What the task builds around a caller's `model`. If it needs several, the further ones are copies."""
+    unused = [model]
+    return task.build(lambda: unused.pop() if unused else copy.deepcopy(model), data, settings)
 
 
 def complete_trainer(task: Task, model: nn.Module, settings: Settings) -> Settings:

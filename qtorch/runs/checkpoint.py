@@ -17,7 +17,14 @@ from torch import nn
 
 from qtorch.data.readers.limits import require_archive
 from qtorch.files import atomic_write
-from qtorch.runs.building import build_data, build_model, configured_task, construct, import_targets
+from qtorch.runs.building import (
+    build_data,
+    build_model,
+    configured_task,
+    construct,
+    given_model,
+    import_targets,
+)
 from qtorch.runs.composition import composed, explain
 from qtorch.runs.config import Settings, object_groups, subject, with_backend
 from qtorch.runs.format1 import migrated
@@ -100,7 +107,10 @@ def load_checkpoint(path: Path, trust: bool = False, overrides: Sequence[str] = 
         data = objects[group] if group in objects else build_data(settings)
         data.load_state_dict(checkpoint.get("data_state", {}))
         with TensorMemoryLimit(_SPARE_BYTES + 4 * path.stat().st_size, too_large):
-            model = objects["model"] if "model" in objects else build_model(task, settings, data)
+            if "model" in objects:
+                model = given_model(task, settings, data, objects["model"])
+            else:
+                model = build_model(task, settings, data)
     except (ValueError, RuntimeError, KeyError, TypeError) as error:
         raise ValueError(f"Cannot build the model in {path}: {error}") from error
     try:

@@ -2,9 +2,8 @@
 
 import hashlib
 import json
-import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
@@ -14,13 +13,12 @@ from typing import Annotated, Any, TypeVar
 import numpy as np
 import pandas as pd
 import yaml
-from matplotlib import rc_context
 from pydantic import BaseModel, Field, ValidationError
 
 import qtorch.report.compare as report
 from qtorch.data.readers.limits import require_content
-from qtorch.files import atomic_write
 from qtorch.report.compare_groups import RunSummary, is_number
+from qtorch.report.style import Style, write_pdf
 from qtorch.runs import run_folder
 from qtorch.runs.config import by_key
 from qtorch.runs.format1 import migrated
@@ -50,17 +48,23 @@ class _Facts(BaseModel, strict=True):
 
 
 def compare(
-    *runs: Any, output: str | Path | None = None, metrics: Sequence[str] = (), against: Sequence[str] = ()
+    *runs: Any,
+    output: str | Path | None = None,
+    metrics: Sequence[str] = (),
+    against: Sequence[str] = (),
+    labels: Mapping[str, str] | None = None,
 ) -> report.Comparison:
-    """Set runs side by side, with errors over seeds. This is what `qtorch compare` does.
+    """Set runs side by side, with errors over seeds and the test set. This is what `qtorch compare` does.
 
-    The result has the printed `table`, the `numbers` in full, the `notes` and the `figures`.
+    The result has the printed `table`, the `numbers` in full, the paired `differences`, the `notes` and
+    the `figures`, which follow the first run's `report` settings.
 
     Args:
         runs: Each is a `Run`, a run folder, or a folder of them such as a sweep's.
         output: A new or empty folder for the page, tables and figures. Without it, nothing is written.
         metrics: The columns, by their names in metrics.json. By default, the headline metrics of the tasks.
         against: The settings to plot the first metric against. By default, each number that was swept.
+        labels: What to write in place of a row's label, a column's title or an axis label.
     """
     folder = None if output is None else Path(output)
     if folder and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -69,10 +73,16 @@ def compare(
         )
     finished, unfinished = find_runs([Path(getattr(run, "folder", run)) for run in runs])
     summaries, tasks = zip(*map(read_run, finished), strict=True)
-    comparison = report.compare(summaries, metrics, against, dict.fromkeys(task.compare for task in tasks))
-    comparison.notes.extend(f"Left out {path}: it has not finished." for path in unfinished)
-    if folder:
-        _write(comparison, folder)
+    saved = _read(
+        finished[0] / run_folder.CONFIG, lambda path: Style.read(_mapping(path, yaml.safe_load).get("report"))
+    )
+    style = Style.read(saved.model_dump() | {"labels": {**(saved.labels or {}), **(labels or {})}})
+    with style.applied():
+        additions = dict.fromkeys(task.compare for task in tasks)
+        comparison = report.compare(summaries, metrics, against, additions, style)
+        comparison.notes.extend(f"Left out {path}: it has not finished." for path in unfinished)
+        if folder:
+            _write(comparison, folder)
     return comparison
 
 
@@ -99,17 +109,18 @@ def read_run(folder: Path) -> tuple[RunSummary, Task]:
     """One finished run, and the nearest to its task among qtorch's own."""
     facts, metrics = _read(folder / run_folder.FACTS, _facts), _read(folder / run_folder.METRICS, _metrics)
     task = earlier_task(metrics) if facts.task is None else _own_task(facts.task)
-    test_set = results = None
+    tested = {}
     if (predictions := folder / run_folder.PREDICTIONS).exists():
-        test_set, results = _read(predictions, partial(_test_results, task, facts.output_columns))
+        tested = _read(predictions, partial(_test_results, task, facts.output_columns, metrics))
+    tables = [name for name in task.compared_tables if (folder / name).exists()]
     summary = RunSummary(
         folder=str(folder),
         model=facts.model if facts.backend in (None, "native") else f"{facts.model} ({facts.backend})",
         **facts.model_dump(include={"data", "data_description", "generated", "parameters", "train_seconds"}),
         settings=_read(folder / run_folder.CONFIG, _settings),
         metrics=metrics,
-        test_set=test_set,
-        results=results,
+        **tested,
+        tables={name: _read(folder / name, pd.read_csv) for name in tables},
         headline=task.headline if facts.headline is None else facts.headline,
         digits=task.digits if facts.digits is None else facts.digits,
     )
@@ -160,7 +171,9 @@ def _metrics(path: Path) -> dict[str, float]:
     return metrics
 
 
-def _test_results(task: Task, outputs: Sequence[str], path: Path) -> tuple[str, Any]:
+def _test_results(
+    task: Task, outputs: Sequence[str], metrics: Mapping[str, float], path: Path
+) -> dict[str, Any]:
     """A digest of the columns that identify the test set, and what the task keeps of the others."""
     table = pd.read_csv(path, dtype=str, na_filter=False)
     results = task.compared_results(table)
@@ -169,16 +182,19 @@ def _test_results(task: Task, outputs: Sequence[str], path: Path) -> tuple[str, 
     ]
     examples = table.loc[:, ~np.array(is_output)]
     rows = pd.util.hash_pandas_object(examples, index=examples.columns.empty)
-    return hashlib.sha256(rows.to_numpy()).hexdigest(), results
+    digest = hashlib.sha256(rows.to_numpy()).hexdigest()
+    return {"test_set": digest, "results": results, "replicas": task.resampled_metrics(table, metrics)}
 
 
 def _write(comparison: report.Comparison, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     run_folder.write_text(folder / "report.html", report.render_html(comparison))
-    run_folder.write_text(folder / "table.tex", report.render_latex(comparison))
+    run_folder.write_text(folder / "table.tex", report.render_latex(comparison, comparison.table))
     write_table(folder / "table.csv", comparison.numbers)
-    logging.getLogger("fontTools").setLevel(logging.WARNING)  # It lists every glyph that it embeds.
-    with rc_context({"pdf.fonttype": 42}):  # Journals refuse matplotlib's default Type 3 fonts.
-        for stem, section in comparison.figures.items():
-            with atomic_write(folder / f"{stem}.pdf") as temporary:
-                section.figure.savefig(temporary, format="pdf")
+    if not comparison.differences.empty:
+        write_table(folder / "differences.csv", comparison.differences)
+        run_folder.write_text(
+            folder / "differences.tex", report.render_latex(comparison, comparison.difference_table)
+        )
+    for stem, section in comparison.figures.items():
+        write_pdf(section.figure, folder / f"{stem}.pdf")

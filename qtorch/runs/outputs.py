@@ -4,6 +4,7 @@ No header shows whether someone has edited a cell. So the user's cache keeps a r
 its checksum, and only a file that still matches its receipt is replaced.
 """
 
+import glob
 import hashlib
 import json
 import logging
@@ -13,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from qtorch.runs import run_folder
-from qtorch.runs.tables import write_table
+from qtorch.runs.tables import write_table, writer_for
 from qtorch.tasks import Predictions
 
 log = logging.getLogger(__name__)
@@ -42,12 +43,11 @@ def require_replaceable(
     output: Path, source: object, overwrite: bool, columns: Sequence[str] | None = None
 ) -> None:
     """Raise a ValueError if writing a table with these `columns` to `output` could lose something."""
+    if output.exists() and (not output.is_file() or _is_input(output, source)):
+        raise ValueError(f"The output {output} is a folder or the input itself. Name a new file.")
+    writer_for(output)
     if not output.exists():
         return
-    if not output.is_file() or (
-        isinstance(source, str | os.PathLike) and output.resolve() == Path(source).resolve()
-    ):
-        raise ValueError(f"The output {output} is a folder or the input itself. Name a new file.")
     if overwrite or not output.stat().st_size:
         return
     receipt = {}
@@ -57,6 +57,16 @@ def require_replaceable(
         raise ValueError(f"{output} is not an unchanged output of qtorch predict, so it is kept. {_REMEDY}")
     if columns is not None and (lost := [name for name in receipt["columns"] if name not in columns]):
         raise ValueError(f"Replacing {output} would lose its column {lost[0]!r}. {_REMEDY}")
+
+
+def _is_input(output: Path, source: object) -> bool:
+    """Whether `source` names the file `output`, be it with a tree or by a pattern."""
+    if not isinstance(source, str | os.PathLike):
+        return False
+    text = str(Path(source).expanduser())
+    typed = [text, text.rpartition(":")[0]]
+    names = typed + [name for each in typed for name in glob.glob(each, recursive=True)]  # noqa: PTH207
+    return any(Path(name).is_file() and output.samefile(name) for name in names)
 
 
 def _beside(output: Path, name: str) -> Path:

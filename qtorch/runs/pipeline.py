@@ -15,6 +15,7 @@ from omegaconf import OmegaConf
 from qtorch import backends
 from qtorch.models.minimised import MinimisedModule, require_distributable
 from qtorch.nn import QuantumLayer
+from qtorch.report.style import Style
 from qtorch.runs import building, given, planning, run_folder
 from qtorch.runs.checkpoint import ConfigInCheckpoints, Trained, read_plain, save_checkpoint
 from qtorch.runs.config import Settings, subject
@@ -115,6 +116,7 @@ def _prepare(job: Job, placement: Placement) -> tuple[Trained, Settings, dict[st
     building.import_targets(settings, job.directory)
     task = building.configured_task(settings, job.objects)
     require_free_tables(job, task.tables)
+    Style.read(settings.get("report"))
 
     # The saved paths stay as they were typed.
     found = located(settings, task.path_settings, Path(job.start.directory), job.folder)
@@ -124,7 +126,7 @@ def _prepare(job: Job, placement: Placement) -> tuple[Trained, Settings, dict[st
     files = [] if group in job.objects else task.locate(data, Path(job.start.directory))
     task.setup(data)
     if "model" in job.objects:
-        model = job.objects["model"]
+        model = building.given_model(task, settings, data, job.objects["model"])
     else:
         settings = building.with_input_sizes(settings, data)
         model = building.build_model(task, settings, data, partial(building.construct, settings["optimizer"]))
@@ -147,7 +149,7 @@ def _kept_objects(job: Job, trained: Trained) -> bytes | None:
         return None
     group = subject(job.settings)
     kept = {
-        name: trained.model if name == "model" else trained.task.without_examples(trained.data)
+        name: job.objects[name] if name == "model" else trained.task.without_examples(trained.data)
         for name in job.objects
     }
     if getattr(kept.get(group), "trainer", None) is not None:

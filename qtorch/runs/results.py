@@ -1,11 +1,13 @@
 """Writing a tested model's tables, metrics, facts and report to its run folder."""
 
 import logging
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from qtorch.report.page import render_page
+from qtorch.report.page import Section, render_page
+from qtorch.report.style import Style, write_pdf
 from qtorch.runs import run_folder
 from qtorch.runs.checkpoint import Trained
 from qtorch.runs.config import subject
@@ -31,7 +33,7 @@ def require_free_tables(job: Job, names: Iterable[str]) -> None:
 def write_results(job: Job, trained: Trained, fit: Fit, outcome: Outcome) -> None:
     """Write everything but the checkpoint. The report comes last, and marks the run as finished."""
     (task, model, data), folder, choices = trained, job.folder, job.start.choices
-    parameters = sum(parameter.numel() for parameter in model.parameters())
+    parameters = task.count_parameters(model)
     measured = {
         name: value if isinstance(value, int) else float(value) for name, value in outcome.metrics.items()
     }
@@ -61,14 +63,33 @@ def write_results(job: Job, trained: Trained, fit: Fit, outcome: Outcome) -> Non
     run_folder.write_json(folder / run_folder.METRICS, metrics)
     log.info("\n".join([*task.summary(metrics, generated), *outcome.findings]))
 
-    page = render_page(
-        title=f"{task.title}: {model_name} on {f'generated {data_name}' if generated else data_name}",
-        notes=[*outcome.findings, *description, f"Training took {fit.seconds:.1f} s"],
-        metrics=metrics,
-        sections=outcome.sections(),
-        config=(folder / run_folder.CONFIG).read_text(encoding="utf-8"),
-    )
+    style = Style.read(job.settings.get("report"))
+    with style.applied():
+        sections = outcome.sections()
+        for section in sections:
+            style.finish(section.figure, "Generated data" if generated else "")
+        page = render_page(
+            title=f"{task.title}: {model_name} on {f'generated {data_name}' if generated else data_name}",
+            notes=[*outcome.findings, *description, f"Training took {fit.seconds:.1f} s"],
+            metrics=metrics,
+            sections=sections,
+            config=(folder / run_folder.CONFIG).read_text(encoding="utf-8"),
+        )
+        if style.pdf:
+            _write_figures(job, sections)
     run_folder.write_text(folder / run_folder.REPORT, page)
+
+
+def _write_figures(job: Job, sections: Sequence[Section]) -> None:
+    """Each is named after its title, with a number if the user or another figure has that name."""
+    taken = set(job.start.tables_found)
+    for section in sections:
+        stem = re.sub(r"\W+", "_", section.title.lower()).strip("_")[:60] or "figure"
+        endings = ("" if number == 1 else f"_{number}" for number in range(1, len(taken) + 2))
+        name = next(name for end in endings if (name := f"{run_folder.FIGURES}/{stem}{end}.pdf") not in taken)
+        taken.add(name)
+        (job.folder / run_folder.FIGURES).mkdir(exist_ok=True)
+        write_pdf(section.figure, job.folder / name)
 
 
 def _comparison_facts(task: Task, outcome: Outcome) -> dict[str, object]:

@@ -15,6 +15,7 @@ PREDICTIONS = "predictions.csv"
 REPORT = "report.html"
 FACTS = "run.json"
 CIRCUITS = "circuits.txt"
+FIGURES = "figures"
 RESULTS = (CHECKPOINT, METRICS, PREDICTIONS, REPORT, FACTS, CIRCUITS)
 
 # These exist only until a run has finished.
@@ -68,7 +69,7 @@ def is_finished(folder: Path) -> bool:
 
 def finish(folder: Path) -> None:
     """Remove what only an unfinished run needs, and the half-written files of one that was killed."""
-    _remove(folder, _TEMPORARY, PROGRESS, _GIVEN, START)
+    _remove(folder, _TEMPORARY, f"{FIGURES}/{_TEMPORARY}", PROGRESS, _GIVEN, START)
 
 
 def clear_logs(logs: Path) -> None:
@@ -116,6 +117,12 @@ def receipts_folder() -> Path:
 def would_replace(path: Path) -> FileExistsError:
     """The refusal to write over a file of the user's."""
     return FileExistsError(f"The run would replace {path}. Choose another folder, or move the file.")
+
+
+def replaceable_files(folder: Path) -> tuple[str, ...]:
+    """The files in `folder` that a task's tables or figures could be named like."""
+    found = [*folder.glob("*.csv"), *folder.glob(f"{FIGURES}/*.pdf")]
+    return tuple(path.relative_to(folder).as_posix() for path in found)
 
 
 def has_results(folder: Path) -> bool:

@@ -19,7 +19,7 @@ class Start(NamedTuple):
     threads: int | None = None
     """In each process. Sums are rounded differently with another number"""
     tables_found: tuple[str, ...] = ()
-    """The CSV files that the folder held before, which the run must not replace"""
+    """The tables and figures that the folder held before, which the run must not replace"""
 
     def write(self, folder: Path) -> None:
         """Save it in a run folder."""

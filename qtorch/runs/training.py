@@ -86,7 +86,7 @@ def _begin(request: Request) -> Run | None:
     if launched and launched.rank:
         return _run(request, settings, start, launched)
     with _saying_how_to_resume(folder), run_folder.claim(folder):
-        start = start._replace(tables_found=tuple(path.name for path in folder.glob("*.csv")))
+        start = start._replace(tables_found=run_folder.replaceable_files(folder))
         start.write(folder)
         _save_given(request)
         run_folder.write_text(folder / run_folder.CONFIG, OmegaConf.to_yaml(settings))

@@ -3,44 +3,73 @@
 import copy
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from qtorch.data import ClassificationData, Examples, TableData
+from qtorch.data.familiar import is_unseen
 from qtorch.metrics import BinaryScores, ClassScores
+from qtorch.metrics.bootstrap import standard_error
+from qtorch.metrics.rates import CLIPPED, bounded, clipping_warnings
 from qtorch.models import Classifier
+from qtorch.models.folds import CrossValidated
 from qtorch.models.trees import boosted_tree_scores
-from qtorch.nn import QSVM
+from qtorch.nn import QSVM, QuantumLayer
 from qtorch.report.circuit import circuit_sections
 from qtorch.report.classification import classification_sections
-from qtorch.report.page import Section
-from qtorch.tasks.scoring import ScoringTask
+from qtorch.report.compare_plots import EFFICIENCIES, false_positive_rates
+from qtorch.report.numbers import with_error
+from qtorch.tasks import analysis
+from qtorch.tasks.analysis import Fold, class_scores
+from qtorch.tasks.scoring import ROC, TREES, ScoringTask, log_against_labels
 from qtorch.tasks.task import PREDICTIONS, Outcome
-from qtorch.training.fit import Fit, FitOptions
+from qtorch.training.fit import Fit, FitOptions, fit_in_turn
 
 log = logging.getLogger(__name__)
 
+Model: TypeAlias = Classifier | CrossValidated
+
 _EFFICIENCIES = (50, 80)  # Per cent of the signal, at which the background rejection is given.
-_TREES = "Boosted trees"
+_MOST_CHECKED_ROWS = 20_000
+_SHUFFLED_ROWS_PER_STEP = 10  # With batches of 128, the importance then adds a few per cent to training.
 
 
 class ClassificationTask(ScoringTask):
-    """Trains a `Classifier` on a `ClassificationData`, and sets it beside boosted trees."""
+    """Trains a `Classifier` on a `ClassificationData`, or one for each fold, and sets it beside trees."""
 
     title = "Classification"
     model_type = Classifier
     data_type: ClassVar[type] = ClassificationData
+    tables: ClassVar[tuple[str, ...]] = (ROC, analysis.IMPORTANCE)
 
-    def has_batches(self, model: Classifier, data: ClassificationData) -> bool:
-        return not isinstance(model.network, QSVM)
+    def build(self, new_model: Callable[[], nn.Module], data: Any, settings: Mapping[str, Any]) -> nn.Module:
+        folds = getattr(data, "folds", None)
+        return CrossValidated(new_model() for _ in range(folds)) if folds else new_model()  # type: ignore[misc]
 
-    def fit(self, model: Classifier, data: ClassificationData, options: FitOptions) -> Fit:
+    def count_parameters(self, model: Model) -> int:
+        return super().count_parameters(_members(model)[0])
+
+    def trainer_defaults(self, model: Model, chosen: Mapping[str, Any], steps: int) -> dict[str, Any]:
+        return super().trainer_defaults(_members(model)[0], chosen, steps)
+
+    def has_batches(self, model: Model, data: ClassificationData) -> bool:
+        return not isinstance(_members(model)[0].network, QSVM)
+
+    def fit(self, model: Model, data: Any, options: FitOptions) -> Fit:
+        if isinstance(model, CrossValidated):
+
+            def fit_fold(fold: int) -> Fit:
+                log.info("Training the model for fold %d, of the folds 0 to %d.", fold, len(model) - 1)
+                return self.fit(model[fold], data.for_fold(fold), options)
+
+            return fit_in_turn(list(model), fit_fold, options)
         if self.has_batches(model, data):
             fit = super().fit(model, data, options)
         else:
@@ -49,58 +78,67 @@ class ClassificationTask(ScoringTask):
             fit = Fit({}, [], time.perf_counter() - start)
         return fit if model.chosen is None else fit._replace(validation=model.chosen.metrics)
 
-    def test(self, model: Classifier, data: ClassificationData, fit: Fit) -> Outcome:
-        result = _scores(data, data.test, model.to(fit.device).probabilities(data.test))
+    def test(self, model: Model, data: Any, fit: Fit) -> Outcome:
+        if isinstance(model, CrossValidated):
+            splits = _splits(model, data)
+            data = copy.copy(data)
+            data.test = data.pool
+        else:
+            splits = iter([(model, data, np.arange(len(data.test)))])
+        result = class_scores(data, data.test, model.to(fit.device).probabilities(data.test))
+        folds, baselines = self._gather(splits, result)
+        classes, training, checks = list(map(str, data.classes)), None, []
+        if _is_cheap(model):
+            parts = [(fold.training, fold.model.probabilities(fold.training)) for fold in folds]
+            training = analysis.joined([class_scores(data, *part) for part in parts])
+            if training.has_every_class():
+                checks.append(analysis.overtraining(training, result, classes))
+            steps = int(fit.epochs[-1]["step"]) if fit.epochs else 0
+            checks.append(analysis.importance(data, folds, _SHUFFLED_ROWS_PER_STEP * steps))
         model.cpu()
-        metrics = {f"test/{name}": value for name, value in result.summary().items()}
-        baselines: dict[str, BinaryScores] = {}
-        if result.classes == 2:
-            signal = result.against_rest(1)
-            metrics |= {
-                f"test/rejection_at_{share}": signal.rejection(share / 100) for share in _EFFICIENCIES
-            }
-            baselines = self.baselines(data, signal)
-            metrics |= {_auc_name(name): scores.auc() for name, scores in baselines.items()}
-        further = self.study(model, data, result)
+        if result.classes == 2 and self.is_search(data) and folds[0].model.chosen is not None:
+            checks.insert(0, analysis.selection(data, folds, result.against_rest(1)))
+        outcome = analysis.merged(
+            _headline(result, baselines),
+            Outcome(
+                {},
+                {PREDICTIONS: _table(data, data.test, result.probabilities)},
+                lambda: classification_sections(
+                    fit.epochs, result, baselines, classes, training, data.score_meaning()
+                ),
+            ),
+            *checks,
+            self.study(data, folds, result),
+            Outcome({}, sections=lambda: circuit_sections(model)),
+        )
+        return outcome._replace(findings=[*clipping_warnings(outcome.metrics), *outcome.findings])
 
-        def sections() -> list[Section]:
-            return [
-                *classification_sections(fit.epochs, result, baselines, list(map(str, data.classes))),
-                *further.sections(),
-                *circuit_sections(model),
-            ]
+    def baselines(self, data: Any) -> dict[str, Tensor]:
+        """Simpler methods' scores (N,) for the test set of two classes, by name. Each fold calls it."""
+        return {} if len(data.input_shape) > 1 else {TREES: boosted_tree_scores(data)}
 
-        tables = {PREDICTIONS: _table(data, data.test, result.probabilities), **further.tables}
-        return Outcome(metrics | further.metrics, tables, sections, further.findings)
-
-    def baselines(self, data: Any, signal: BinaryScores) -> dict[str, BinaryScores]:
-        """Simpler methods' scores for the test set of two classes, by name. `signal` holds the model's."""
-        if len(data.input_shape) > 1:
-            return {}
-        return {_TREES: BinaryScores(boosted_tree_scores(data), signal.labels, signal.weights)}
-
-    def study(self, model: Classifier, data: Any, result: ClassScores) -> Outcome:
-        """Further metrics, tables and figures, from the model's `result` on the test set."""
+    def study(self, data: Any, folds: Sequence[Fold], result: ClassScores) -> Outcome:
+        """Further metrics, tables and figures. `result` scores `data.test`, which holds every fold's rows."""
         return Outcome({})
+
+    def is_search(self, data: Any) -> bool:
+        """Whether two classes are a signal and its background, so that a cut has a significance."""
+        return isinstance(data, TableData) or data.test.weights is not None
 
     def facts(self, data: ClassificationData) -> dict[str, Any]:
         return {"classes": data.classes}
 
-    def predict(self, model: Classifier, data: ClassificationData, source: Path) -> pd.DataFrame:
+    def predict(self, model: Model, data: ClassificationData, source: Path) -> pd.DataFrame:
         examples = data.open(source)
-        probabilities = model.probabilities(examples)
-        if examples.labels is not None:
-            known = data.class_indices(examples) >= 0
-            if not known.all():
-                log.warning(
-                    "%d rows have a label other than the trained classes, %s.", (~known).sum(), data.classes
-                )
-            result = _scores(
-                data, examples.take(np.flatnonzero(known)), probabilities[torch.from_numpy(known)]
-            )
-            if len(result.labels.unique()) == result.classes:
-                summary = result.summary()
-                log.info("Against their labels: accuracy %.5f, AUC %.6f", summary["accuracy"], summary["auc"])
+        for line in data.unit_warnings(examples):
+            log.warning("%s", line)
+        probabilities = model.probabilities(examples) if len(examples) else torch.empty(0, len(data.classes))
+        if examples.rejected is not None and len(examples.rejected):
+            counts = len(examples.rejected), len(examples.rejected) + len(examples)
+            log.info("%s of the %s rows fail the cut, and have no score.", *(f"{n:,}" for n in counts))
+        log.info("%s", data.score_meaning())
+        if examples.labels is not None and len(examples):
+            _judge_new(data, examples, probabilities, isinstance(model, CrossValidated))
         return _table(data, examples, probabilities)
 
     def columns(self, data: ClassificationData) -> Sequence[str] | None:
@@ -108,35 +146,108 @@ class ClassificationTask(ScoringTask):
 
     def without_examples(self, data: ClassificationData) -> ClassificationData:
         reader = copy.copy(data)
-        del reader.training, reader.validation, reader.test
+        reader.load_state_dict(data.state_dict())
+        for name in ("training", "validation", "test", "pool"):
+            vars(reader).pop(name, None)
         reader.origins = {}
         return reader
 
+    def _gather(
+        self, splits: Iterator[tuple[Classifier, Any, np.ndarray]], result: ClassScores
+    ) -> tuple[list[Fold], dict[str, BinaryScores]]:
+        """The folds and the baselines' scores. Only one fold's training set is in memory at a time."""
+        folds, baselines = [], {}
+        for model, split, tested in splits:
+            rows = min(_MOST_CHECKED_ROWS * len(tested) // len(result.labels), 2 * len(tested))
+            folds.append(
+                Fold(model, tested, analysis.class_sample(split, split.training, rows), split.validation)
+            )
+            for name, scores in self.baselines(split).items() if result.classes == 2 else ():
+                if name not in baselines:
+                    empty = torch.empty(len(result.labels), dtype=torch.float64)
+                    baselines[name] = BinaryScores(empty, result.labels, result.weights)
+                baselines[name].scores[tested] = scores.double()
+        return folds, baselines
 
-def _auc_name(baseline: str) -> str:
-    key = "trees" if baseline == _TREES else baseline.lower().replace(" ", "_")
-    return f"baseline/{key}_auc"
+
+def _members(model: Model) -> list[Classifier]:
+    return list(model) if isinstance(model, CrossValidated) else [model]
 
 
-def _scores(data: ClassificationData, examples: Examples, probabilities: Tensor) -> ClassScores:
-    weights = None if examples.weights is None else torch.tensor(examples.weights)
-    return ClassScores(probabilities, torch.tensor(data.class_indices(examples)), weights)
+def _splits(model: CrossValidated, data: TableData) -> Iterator[tuple[Classifier, Any, np.ndarray]]:
+    for fold, member in enumerate(model):
+        yield member, data.for_fold(fold), np.flatnonzero(data.pool.folds == fold)
+
+
+def _is_cheap(model: nn.Module) -> bool:
+    """Whether circuits beyond the test's are harmless: not so on hardware, or on a slow simulation of it."""
+    layers = [module for module in model.modules() if isinstance(module, QuantumLayer)]
+    return all(layer.backend is None or layer.backend.capabilities.cost == "low" for layer in layers)
+
+
+def _headline(result: ClassScores, baselines: Mapping[str, BinaryScores]) -> Outcome:
+    """The test's rates with their errors, and for two classes the baselines and the ROC curves."""
+    replicas = result.resampled()
+    own = result.summary() | {f"{name}_error": standard_error(each) for name, each in replicas.items()}
+    metrics = {f"test/{name}": value for name, value in own.items()}
+    if result.classes != 2:
+        return Outcome(metrics)
+    signal, findings = result.against_rest(1), []
+    for share in _EFFICIENCIES:
+        name = f"test/rejection_at_{share}"
+        metrics[name] = signal.rejection(share / 100)
+        if len(bounded({name: signal.false_positive_rate(share / 100)})) > 1:
+            metrics[name + CLIPPED] = 1
+    for name, scores in baselines.items():
+        key = "trees" if name == TREES else name.lower().replace(" ", "_")
+        metrics |= bounded({f"baseline/{key}_auc": scores.auc()})
+    if (trees := baselines.get(TREES)) is not None and not {
+        "test/auc" + CLIPPED,
+        "baseline/trees_auc" + CLIPPED,
+    } & set(metrics):
+        lead = signal.auc() - trees.auc(), standard_error(replicas["auc"] - trees.resampled_auc())
+        metrics |= dict(zip(("test/auc_minus_trees", "test/auc_minus_trees_error"), lead, strict=True))
+        findings.append(f"AUC minus that of the trees, on the same events: {with_error(*lead)}")
+    curves = {name: false_positive_rates(each) for name, each in {"Model": signal, **baselines}.items()}
+    return Outcome(metrics, {ROC: pd.DataFrame({"efficiency": EFFICIENCIES, **curves})}, findings=findings)
+
+
+def _judge_new(data: ClassificationData, examples: Examples, probabilities: Tensor, has_folds: bool) -> None:
+    """Log how the scores agree with the input's own labels, leaving out the rows of training."""
+    known = data.class_indices(examples) >= 0
+    if not known.all():
+        log.warning("%d rows have a label other than the trained classes, %s.", (~known).sum(), data.classes)
+    can_tell = has_folds or (data.trained_rows is not None and examples.fits_in_memory)
+    if can_tell and not has_folds:
+        assert data.trained_rows is not None
+        known &= is_unseen(data.trained_rows, np.asarray(examples.inputs))
+    result = class_scores(data, examples.take(np.flatnonzero(known)), probabilities[torch.from_numpy(known)])
+    log_against_labels(result, len(examples), "rows", can_tell)
 
 
 def _table(data: ClassificationData, examples: Examples, probabilities: Tensor) -> pd.DataFrame:
-    """One row for each example: its position in the input, its identifiers, and the results."""
+    """One row for each of the input's: its position, its identifiers, and the results."""
     names = ["score"] if len(data.classes) == 2 else [f"probability_{label}" for label in data.classes]
     results = {
         "label": examples.labels,
         "weight": examples.weights,
+        **({} if examples.folds is None else {"fold": examples.folds}),
         "prediction": np.array(data.classes)[probabilities.argmax(1).numpy()],
         **dict(zip(names, probabilities[:, -len(names) :].numpy().T, strict=True)),
     }
-    table = examples.identifiers.copy()
-    for name in ("row", "score", *results):
-        spare = name
-        while spare in table:
-            spare = f"input_{spare}"
-        table = table.rename(columns={name: spare})
-    table = table.assign(**{name: column for name, column in results.items() if column is not None})
+    reserved = ["row", "score", *results, *([] if examples.rejected is None else ["passes_cut"])]
+
+    def renamed(identifiers: pd.DataFrame) -> pd.DataFrame:
+        for name in reserved:
+            spare = name
+            while spare in identifiers:
+                spare = f"input_{spare}"
+            identifiers = identifiers.rename(columns={name: spare})
+        return identifiers
+
+    table = renamed(examples.identifiers).assign(
+        **{name: column for name, column in results.items() if column is not None}
+    )
+    if examples.rejected is not None:
+        table = replace(examples, rejected=renamed(examples.rejected)).with_rejected(table)
     return table.reset_index(names="row")

@@ -40,7 +40,7 @@ class AgassiTask(PhaseTask):
     """Follows the model's probabilities along lines through the Agassi model's phase boundaries."""
 
     data_type = AgassiData
-    tables = (_CUTS,)
+    tables = (*PhaseTask.tables, _CUTS)
 
     def test(self, model: Classifier, data: AgassiData, fit: Fit) -> Outcome:  # type: ignore[override]
         return _with_cuts(super().test(model, data, fit), model, data)
@@ -71,7 +71,7 @@ def _with_diagram(outcome: Outcome, data: ANNNIData) -> Outcome:
         metrics,
         {**outcome.tables, PREDICTIONS: table},
         lambda: [*diagram_sections(table, data.training.identifiers), *outcome.sections()],
-        findings,
+        [*outcome.findings, *findings],
     )
 
 

@@ -1,21 +1,24 @@
 """A model as a b-jet charge tagger, beside the two classical taggers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
 from qtorch.data import Examples, JetData
-from qtorch.metrics import BinaryScores, ClassScores
-from qtorch.metrics.tagging import best_cut, tag, tagging_summary
-from qtorch.models import Classifier
+from qtorch.metrics import ClassScores
+from qtorch.metrics.tagging import best_cut, resampled_tagging, tag, tagging_summary
 from qtorch.report.tagging import tagging_sections
+from qtorch.tasks.analysis import Fold
 from qtorch.tasks.classification import ClassificationTask
+from qtorch.tasks.scoring import binary_scores, shown
 from qtorch.tasks.task import Outcome
 
 _MUON_PT = 5000.0  # MeV. Softer muons often come from charm, with the opposite sign.
+_CUT = "test/tagging_cut"
 _PREFIXES = {"Model": "test/", "Jet charge": "baseline/jet_charge_", "Muon tagger": "baseline/muon_"}
 
 
@@ -28,27 +31,36 @@ class TaggingTask(ClassificationTask):
         "test/tagging_power": "Tagging power",
     }
 
-    def baselines(self, data: JetData, signal: BinaryScores) -> dict[str, BinaryScores]:
-        baselines = super().baselines(data, signal)
-        if _has_charge(data):
-            baselines["Jet charge"] = BinaryScores(_charge_scores(data.test), signal.labels, signal.weights)
-        return baselines
+    def baselines(self, data: JetData) -> dict[str, Tensor]:
+        charge = {"Jet charge": _charge_scores(data.test)} if _has_charge(data) else {}
+        return super().baselines(data) | charge
 
-    def study(self, model: Classifier, data: JetData, result: ClassScores) -> Outcome:
+    def is_search(self, data: JetData) -> bool:
+        """Neither charge is a background, but a user's own spectators need the cut."""
+        return bool(data.spectators) or data.test.weights is not None
+
+    def study(self, data: JetData, folds: Sequence[Fold], result: ClassScores) -> Outcome:
         """Tag the test jets, with cuts chosen on validation jets. A tagger needs its columns to count."""
-        if result.classes != 2 or model.chosen is None:
+        if result.classes != 2 or folds[0].model.chosen is None:
             return Outcome({})
-        validation, spectators = model.chosen.scores.against_rest(1), data.test.spectators
-        test = result.against_rest(1)
-        cut = best_cut(validation.scores, validation.labels, validation.weights)
-        taggers = {"Model": tag(test.scores, cut)}
+        test, spectators = result.against_rest(1), data.test.spectators
+        cuts, charge_cuts = torch.zeros(2, len(test.scores), dtype=torch.float64)
+        metrics = {}
+        for number, fold in enumerate(folds):
+            assert fold.model.chosen is not None
+            validation = fold.model.chosen.scores.against_rest(1)
+            cut = cuts[fold.tested] = best_cut(validation.scores, validation.labels, validation.weights)
+            metrics[_CUT if len(folds) == 1 else f"{_CUT}_{number}"] = cut
+            if _has_charge(data):
+                labelled = data.one_batch(fold.validation)[1:]
+                charge_cuts[fold.tested] = best_cut(_charge_scores(fold.validation), *labelled)
+        taggers = {"Model": tag(test.scores, cuts)}
         if _has_charge(data):
-            charge_cut = best_cut(_charge_scores(data.validation), *data.one_batch(data.validation)[1:])
-            taggers["Jet charge"] = tag(_charge_scores(data.test), charge_cut)
+            taggers["Jet charge"] = tag(_charge_scores(data.test), charge_cuts)
         if {"muon_charge", "muon_pt"} <= spectators.keys():
             tags = np.sign(spectators["muon_charge"]) * (spectators["muon_pt"] > _MUON_PT)
             taggers["Muon tagger"] = torch.tensor(tags).long()
-        metrics = {"test/tagging_cut": cut} | {
+        metrics |= {
             f"{_PREFIXES[name]}tagging_{key}": value
             for name, tags in taggers.items()
             for key, value in tagging_summary(tags, test.labels, test.weights).items()
@@ -59,8 +71,21 @@ class TaggingTask(ClassificationTask):
 
     def summary(self, metrics: Mapping[str, float], generated: bool) -> list[str]:
         powers = [name for name in metrics if name.endswith("tagging_power")]
-        lines = [f"  {name}: {metrics[name]:.4f} ± {metrics[f'{name}_error']:.4f}" for name in powers]
-        return [*super().summary(metrics, generated), *lines]
+        return [
+            *super().summary(metrics, generated),
+            *(f"  {name}: {shown(metrics, name)}" for name in powers),
+        ]
+
+    def resampled_metrics(
+        self, predictions: pd.DataFrame, metrics: Mapping[str, float]
+    ) -> dict[str, np.ndarray]:
+        found, result = super().resampled_metrics(predictions, metrics), binary_scores(predictions)
+        names = predictions["fold"].map(f"{_CUT}_{{}}".format) if "fold" in predictions else pd.Series([_CUT])
+        cuts = torch.tensor(names.map(metrics).fillna(metrics.get(_CUT, np.nan)).to_numpy(float))
+        if result is None or cuts.isnan().any():
+            return found
+        replicas = resampled_tagging(tag(result.scores, cuts).numpy(), *result.arrays()[1:])
+        return found | {f"test/tagging_{name}": each for name, each in replicas.items()}
 
 
 def _has_charge(data: JetData) -> bool:

@@ -5,6 +5,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 import pandas as pd
 from lightning import LightningDataModule, LightningModule
 from lightning.pytorch.utilities.model_helpers import is_overridden
@@ -71,6 +72,8 @@ class Task:
     """The files that `test` adds to predictions.csv. A folder that has one is refused before training"""
     output_columns: ClassVar[tuple[str, ...]] = ("prediction*", "score", "score_*", "probability_*")
     """Patterns for the model's columns in predictions.csv. The other columns identify the test set"""
+    compared_tables: ClassVar[tuple[str, ...]] = ()
+    """The run's further tables that `compare` needs. Those that exist are in each run's `tables`"""
     path_settings: ClassVar[tuple[str, ...]] = ("path", "test_path", "interaction", "cache")
     """The settings of the data or system that name files, so that a run can resume from another folder"""
     input_settings: ClassVar[tuple[str, ...]] = ("encoding", "decimal_comma", "header", "tree", "cut")
@@ -100,6 +103,10 @@ class Task:
     def build(self, new_model: Callable[[], nn.Module], data: Any, settings: Mapping[str, Any]) -> nn.Module:
         """The model to train, or to load saved weights into. Each call of `new_model` builds the config's."""
         return new_model()
+
+    def count_parameters(self, model: Any) -> int:
+        """The size of the model, for the metrics."""
+        return sum(parameter.numel() for parameter in model.parameters())
 
     def trainer_defaults(self, model: Any, chosen: Mapping[str, Any], steps: int) -> dict[str, Any]:
         """Arguments of Lightning's trainer, which those that the config has `chosen` override.
@@ -173,9 +180,15 @@ class Task:
     def compared_results(self, predictions: pd.DataFrame) -> Any:
         """What `compare` keeps of a run's predictions.csv, which arrives as text.
 
-        This and `compare` are called only for qtorch's own tasks, since comparing runs no code of a run's.
+        This and the next two are called only for qtorch's own tasks, as comparing runs no code of a run's.
         """
         return None
+
+    def resampled_metrics(
+        self, predictions: pd.DataFrame, metrics: Mapping[str, float]
+    ) -> dict[str, np.ndarray]:
+        """By name, the bootstrap replicas of the metrics that follow from predictions.csv, for `compare`."""
+        return {}
 
     @staticmethod
     def compare(groups: Sequence[Group], swept: Sequence[str]) -> Additions:

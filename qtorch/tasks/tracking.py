@@ -13,8 +13,9 @@ from torch import Tensor
 
 from qtorch.data import HitGraph, TrackMLData
 from qtorch.data.event_files import EventFiles, find_events, read_event
-from qtorch.data.tracking.hit_graph import join_labels, merge
-from qtorch.metrics import BinaryScores
+from qtorch.data.tracking.hit_graph import event_name, join_labels, merge
+from qtorch.metrics import BinaryScores, ClassScores
+from qtorch.metrics.bootstrap import standard_error
 from qtorch.models import EdgeClassifier
 from qtorch.models.reconstruction import (
     GRAPH_LAYERS,
@@ -29,7 +30,7 @@ from qtorch.models.reconstruction import (
 from qtorch.physics.tracking.segments import straight_z0
 from qtorch.physics.tracking.tracks import UNASSIGNED
 from qtorch.report.tracking import tracking_sections
-from qtorch.tasks.scoring import ScoringTask
+from qtorch.tasks.scoring import ScoringTask, log_against_labels
 from qtorch.tasks.task import PREDICTIONS, Outcome, Predictions
 from qtorch.training.fit import Fit
 
@@ -91,7 +92,8 @@ class TrackingTask(ScoringTask):
         )
         particles = pd.concat([verdict.particles for verdict in verdicts.values()])
         track_metrics, findings = _summarise(list(verdicts.values()), tracks, particles)
-        metrics = result.summary() | track_metrics | {"graph_purity": data.purity("test")}
+        errors = {f"{name}_error": standard_error(each) for name, each in result.resampled().items()}
+        metrics = result.summary() | errors | track_metrics | {"graph_purity": data.purity("test")}
         return Outcome(
             {f"test/{name}": value for name, value in metrics.items()} | {"baseline/z0_auc": baseline.auc()},
             {PREDICTIONS: table.sort_values("file", kind="stable"), _TEST_TRACKS: tracks.reset_index()},
@@ -136,10 +138,21 @@ def _summarise(
 
 def _predict_edges(model: EdgeClassifier, data: TrackMLData, source: Path) -> pd.DataFrame:
     graphs = data.read(source)
+    # File by file, since one in other units would not move the median of a folder.
+    warnings = [(graph.name, line) for graph in graphs for line in data.unit_warnings(graph.hits)]
+    if warnings:
+        log.warning(
+            "%s%s: %s",
+            warnings[0][0],
+            f" and {len(warnings) - 1} more" if warnings[1:] else "",
+            warnings[0][1],
+        )
     scores, labels = score_edges(model, data, graphs), join_labels(graphs)
-    if labels is not None and len(np.unique(labels)) == 2:
-        summary = BinaryScores(scores, torch.tensor(labels)).summary()
-        log.info("Against their labels: accuracy %.5f, AUC %.6f", summary["accuracy"], summary["auc"])
+    if labels is not None:
+        is_new = [event_name(graph.name) not in (data.trained_events or ()) for graph in graphs]
+        kept = torch.tensor(np.repeat(is_new, [graph.edges.shape[1] for graph in graphs]))
+        result = ClassScores(torch.stack([1 - scores, scores], 1)[kept], torch.tensor(labels)[kept])
+        log_against_labels(result, len(labels), "edges", data.trained_events is not None)
     return _table(graphs, scores)
 
 
@@ -157,6 +170,8 @@ def _predict_tracks(
     hit_tables, track_tables = [], []
     for files in events:
         event = read_event(files)
+        for line in data.unit_warnings(event.hits[event.layers >= 0]):
+            log.warning("%s: %s", files.name, line)
         of_hit, fitted = reconstruct(model, data, event)
         is_loose = of_hit == UNASSIGNED
         track_ids = np.where(is_loose, len(fitted) + np.cumsum(is_loose), of_hit + 1)

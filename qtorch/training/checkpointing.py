@@ -63,8 +63,31 @@ class Checkpointer:
             raise ValueError("The saved progress was not written by this version of qtorch.")
         if saved is not None and saved.get("inputs") != inputs:
             raise ValueError(_CHANGED)
-        self._path, self._saved, self._inputs = path, saved, inputs
+        self._path, self._inputs = path, inputs
+        self._saved = saved if saved and "state" in saved else None
         self._fits, self._warned = 0, False
+        self._finished: list[State] = (saved or {}).get("finished", [])
+        self._recalled = 0
+
+    def keep(self, result: State) -> None:
+        """Save the `result` of a fit that has finished, which `recall` gives back in a resumed run."""
+        rows = self.logged.rows if self._fits else []
+        self._finished.append({"result": result, "fits": self._fits, "logged": rows})
+        self._recalled += 1
+        if self._path is not None:
+            self._write({})
+
+    def recall(self, logger: Logger | bool) -> State | None:
+        """The next result that was kept before the stop, if any. Its fit is logged again, and skipped."""
+        if self._recalled == len(self._finished):
+            return None
+        with restoring():
+            kept = self._finished[self._recalled]
+            self._fits, self._recalled = kept["fits"], self._recalled + 1
+            if isinstance(logger, Logger):
+                for metrics, step in kept["logged"]:
+                    logger.log_metrics(metrics, step)
+            return kept["result"]
 
     def begin(self, logger: Logger | bool) -> State | None:
         """Start a fit. If it is the one that was stopped, log its rows again and return its state."""
@@ -94,14 +117,14 @@ class Checkpointer:
         # A task may fit several times. While it repeats an earlier fit, the later one's progress must stay.
         if self._path is None or self._saved is not None or (start := time.perf_counter()) < self._due:
             return
-        facts: State = {
-            "format_version": _FORMAT_VERSION,
-            "fit": self._fits,
-            "step": step,
-            "seconds": self.seconds,
-        }
-        facts |= {"inputs": self._inputs, "logged": self.logged.rows, "state": state()}
-        torch.save(facts, content := io.BytesIO())
+        self._write({"step": step, "seconds": self.seconds, "logged": self.logged.rows, "state": state()})
+        end = time.perf_counter()
+        self._due = end + max(SAVE_SECONDS, (end - start) / SAVING_SHARE)
+
+    def _write(self, progress: State) -> None:
+        assert self._path is not None
+        facts = {"format_version": _FORMAT_VERSION, "fit": self._fits, "inputs": self._inputs}
+        torch.save(facts | {"finished": self._finished} | progress, content := io.BytesIO())
         try:
             with atomic_write(self._path) as temporary:
                 temporary.write_bytes(content.getbuffer())
@@ -109,8 +132,6 @@ class Checkpointer:
             if not self._warned:
                 log.warning("Training goes on, but its progress could not be saved: %s", error)
             self._warned = True
-        end = time.perf_counter()
-        self._due = end + max(SAVE_SECONDS, (end - start) / SAVING_SHARE)
 
 
 class ExactResume(Callback):

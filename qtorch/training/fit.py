@@ -3,7 +3,7 @@
 import copy
 import math
 import signal
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 
 from qtorch.checks import NotFiniteError
+from qtorch.models.minimised import gathered
 from qtorch.models.stepwise import StepwiseModule
 from qtorch.training.callbacks import (
     DivergenceGuard,
@@ -25,7 +26,7 @@ from qtorch.training.callbacks import (
 from qtorch.training.checkpointing import Checkpointer, ExactResume, plain_numbers, restoring
 from qtorch.training.placement import Placement
 from qtorch.training.processes import KnownPlacement, ReproducibleDDP
-from qtorch.training.randomness import SeededSteps, StepSeeds
+from qtorch.training.randomness import SeededSteps, StepSeeds, seeded
 
 
 class Fit(NamedTuple):
@@ -102,6 +103,32 @@ def fit_with_trainer(model: LightningModule, data: LightningDataModule | None, o
     if "val/loss" in validation:
         guard.check_final(trainer, validation["val/loss"])
     return Fit(validation, history.epochs, seconds, trainer.strategy.root_device)
+
+
+def fit_in_turn(models: Sequence[LightningModule], fit: Callable[[int], Fit], options: FitOptions) -> Fit:
+    """Train each of the `models` by calling `fit` with its number. A resumed run skips the finished ones.
+
+    The result has the means of their validation scores, and their epochs one after another.
+    """
+    checkpointer, seed, fits = options.checkpointer or Checkpointer(), torch.initial_seed(), []
+    for number, model in enumerate(models):
+        # Only the first process has the saved progress.
+        if (kept := gathered([checkpointer.recall(options.logger)])[0]) is None:
+            with seeded(seed):
+                result = fit(number)
+            kept = {"fit": [*result[:3], str(result.device)], "weights": model.state_dict(), "extras": {}}
+            model.on_save_checkpoint(kept["extras"])
+            checkpointer.keep(kept)
+        else:
+            with restoring():
+                model.load_state_dict(kept["weights"])
+                model.on_load_checkpoint(kept["extras"])
+        validation, epochs, seconds, device = kept["fit"]
+        fits.append(Fit(validation, epochs, seconds, torch.device(device)))
+    StepSeeds(torch.nn.ModuleList(models)).reseed(0)  # So that the test's shots are the same after a stop.
+    means = {name: sum(each.validation[name] for each in fits) / len(fits) for name in fits[0].validation}
+    epochs = [epoch for each in fits for epoch in each.epochs]
+    return Fit(means, epochs, sum(each.seconds for each in fits), fits[-1].device)
 
 
 def evaluate(model: LightningModule, data: LightningDataModule, device: torch.device) -> dict[str, float]:

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from qtorch.report import compare as report
-from qtorch.report.compare import with_error
 from qtorch.report.compare_groups import RunSummary, estimate
 from qtorch.report.compare_plots import EFFICIENCIES
+from qtorch.report.numbers import with_error
 from qtorch.tasks.scoring import ScoringTask
 
 
@@ -41,6 +41,7 @@ def legend(section):
         ([0.66, 0.68], "0.670 ± 0.010"),
         ([0.5, 0.51992], "0.510 ± 0.010"),  # The error rounds up to the next power of ten.
         ([1000, 1500], "1250 ± 250"),
+        ([10_000, 14_690], "12300 ± 2300"),
         ([0.1, 0.1, 0.1], "0.1 ± 0"),
         ([1.0e-9, 1.4e-9], "(1.20 ± 0.20)e-09"),
         ([0.123456], "0.12346"),
@@ -48,7 +49,7 @@ def legend(section):
     ],
 )
 def test_digits_follow_the_error(values, text):
-    assert with_error(estimate(values)) == text
+    assert with_error(*map(float, estimate(values))) == text
 
 
 def test_labels_leave_out_settings_that_follow_from_others():
@@ -92,7 +93,7 @@ def test_roc_is_the_mean_over_seeds_and_generated_data_is_marked():
     mean = (EFFICIENCIES**2 + EFFICIENCIES**4) / 2
     np.testing.assert_allclose(figure.axes[0].lines[-1].get_xdata(), mean)
     np.testing.assert_allclose(figure.axes[1].lines[0].get_ydata()[1:], 1 / mean[1:])
-    assert figure.get_suptitle() == "Generated data"
+    assert [text.get_text() for text in figure.artists] == ["Generated data"]
 
 
 def test_other_data_always_shows():

@@ -49,16 +49,16 @@ def test_a_sweep_gives_means_errors_and_figures(command, tmp_path):
 
     printed = command("sweep", "sweep/100_0", "--output", "out")
 
-    assert "0.6233 ± 0.0088" in printed
     assert not any(word in printed for word in ("WARNING", "GENERATED", "Left out"))
     table = pd.read_csv("out/table.csv")
     assert table["data.train_size"].tolist() == [100, 1000]
     assert table["test/auc"].tolist() == pytest.approx([np.mean(values) for values in aucs.values()])
     assert table["test/auc_sem"].tolist() == pytest.approx([sem(values) for values in aucs.values()])
     assert table.loc[0, ["seeds", "parameters", "train_seconds"]].tolist() == [3, 12, 3]
-    assert (
-        r"vqc, train\_size=100 & jets & 3 & 0.6233 $\pm$ 0.0088" in (tmp_path / "out/table.tex").read_text()
-    )
+    errors = table.loc[0, ["test/auc_sem", "test/auc_bootstrap", "test/auc_total_error"]].astype(float)
+    assert (total := errors.iloc[2]) == pytest.approx(np.hypot(*errors[:2]))
+    assert f"0.623 ± {total:.3f}" in printed
+    assert rf"vqc, train\_size=100 & 0.623 $\pm$ {total:.3f}" in (tmp_path / "out/table.tex").read_text()
     figures = sorted((tmp_path / "out").glob("*.pdf"))
     assert [path.stem for path in figures] == ["against_data.train_size", "roc"]
     assert all(b"/Type3" not in path.read_bytes() for path in figures)

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -190,3 +191,28 @@ def test_earlier_predictions_are_replaced_unless_a_column_is_lost(
         predict(simulation_run, write_graph(tmp_path / "new.npz", events[0], y=None), tmp_path / name)
     read = pd.read_csv if name.endswith("csv") else pd.read_parquet
     pd.testing.assert_frame_equal(read(tmp_path / name), table, check_dtype=False)
+
+
+@pytest.mark.parametrize("scale", [(0.1, 1, 0.1), (1, 1, 1000)])
+def test_a_graph_in_other_units_is_named(simulation_run, events, write_graph, tmp_path, caplog, scale):
+    write_graph(tmp_path / "usual.npz", events[0])
+    qtorch.Run(simulation_run).predict(tmp_path)
+    assert "units" not in caplog.text
+    write_graph(tmp_path / "wrong.npz", replace(events[1], hits=events[1].hits * scale))
+    qtorch.Run(simulation_run).predict(tmp_path)
+    assert "wrong.npz: The input is far outside the range of training" in caplog.text
+
+
+def test_a_graph_with_reversed_edges_is_refused(simulation_run, events, write_graph, tmp_path):
+    write_graph(tmp_path / "reversed.npz", replace(events[0], edges=events[0].edges[::-1]))
+    with pytest.raises(ValueError, match="does not lead outwards"):
+        qtorch.Run(simulation_run).predict(tmp_path)
+
+
+def test_training_events_give_no_auc(simulation_run, write_graph, tmp_path, caplog):
+    caplog.set_level("INFO")
+    first, *_, last = simulate_events(20, seed=0)
+    qtorch.Run(simulation_run).predict(write_graph(tmp_path / f"{first.name}.npz", first))
+    assert "AUC" not in caplog.text
+    qtorch.Run(simulation_run).predict(write_graph(tmp_path / f"{last.name}.npz", last).parent)
+    assert f"the {len(last.labels):,} edges, of" in caplog.text

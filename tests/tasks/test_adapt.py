@@ -28,6 +28,7 @@ def test_a_run_stopped_short_writes_its_results_and_says_so(tmp_path):
 
 
 def test_the_checkpoint_opens_without_the_interaction_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(results, "write_pdf", lambda *_: None)
     monkeypatch.setattr(results, "render_page", lambda **_: "")
     (file := tmp_path / "pairing.snt").write_text(SNT)
     overrides = ("model=adapt_vqe", "system.nucleus=He6", f"system.interaction='{file}'", "model.states=2")
@@ -39,6 +40,7 @@ def test_the_checkpoint_opens_without_the_interaction_file(tmp_path, monkeypatch
 
 
 def test_a_degenerate_level_has_no_fidelity(tmp_path, monkeypatch):
+    monkeypatch.setattr(results, "write_pdf", lambda *_: None)
     monkeypatch.setattr(results, "render_page", lambda notes, **_: "\n".join(notes))
     # Pairing between two protons: the states with J = 2 and 4 have one energy.
     (file := tmp_path / "pairing.snt").write_text("1 0 2 2\n1 0 2 5 -1\n1 0\n1 1 0.0\n1 0\n1 1 1 1 0 -3\n")
@@ -50,6 +52,7 @@ def test_a_degenerate_level_has_no_fidelity(tmp_path, monkeypatch):
 
 
 def test_a_target_that_another_state_meets_is_pointed_out(tmp_path, monkeypatch, real_data):
+    monkeypatch.setattr(results, "write_pdf", lambda *_: None)
     monkeypatch.setattr(results, "render_page", lambda notes, **_: "\n".join(notes))
     lithium = "system.nucleus=6Li", f"system.interaction='{real_data}/interactions/ckpot.snt'"
     loose = train("model=adapt_vqe", *lithium, "model.target_error=0.1", folder=tmp_path / "loose")

@@ -51,7 +51,7 @@ def figures(run):
 def run(tmp_path, monkeypatch):
     """Trains into tmp_path/run without drawing, which would take most of the time."""
     monkeypatch.setattr(results, "render_page", lambda **_: "")
-    return lambda *overrides, folder="run": train(*overrides, folder=tmp_path / folder)
+    return lambda *overrides, folder="run": train("report.pdf=false", *overrides, folder=tmp_path / folder)
 
 
 @pytest.fixture(scope="module")
@@ -86,8 +86,9 @@ def test_the_jet_report_is_complete_and_names_the_sample(jets_run):
     assert figures(jets_run) == [
         "Learning curves",
         "ROC curve",
-        "Scores",
+        "Scores and overtraining",
         "Confusion matrix",
+        "Permutation importance",
         *tagging,
         "Circuit",
     ]

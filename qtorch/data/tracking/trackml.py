@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pooch
@@ -20,6 +20,7 @@ from qtorch.checks import require_fractions
 from qtorch.data.batches import Batches
 from qtorch.data.event_files import GENERATED_MARK, find_events, read_event
 from qtorch.data.event_simulation import simulate_event
+from qtorch.data.familiar import measure_sizes, unit_warnings
 from qtorch.data.raw_event import RawEvent, to_event
 from qtorch.data.tracking.barrel_simulation import generated_name, simulate_graph
 from qtorch.data.tracking.event_store import Event, MemoryCache
@@ -108,6 +109,9 @@ class TrackMLData(LightningDataModule):
         folder = pooch.os_cache("qtorch") / "graphs" if cache is None else Path(str(cache)).expanduser()
         self._cache, self._memory = GraphCache(folder, self.cuts), MemoryCache(1e6 * memory_mb)
         self._pieces: dict[str, list[_Piece]] = {}
+        self.trained_events: list[str] | None = None
+        """The names of the training and validation events. A run from 0.2.0 has not kept them"""
+        self._sizes: dict[str, list[float]] = {}
 
     def read(self, path: str | Path) -> list[HitGraph]:
         """The graphs at `path`, in name order. Raw events get labels only if the cuts use the truth."""
@@ -149,6 +153,21 @@ class TrackMLData(LightningDataModule):
         for name in ("test", "validation", "training"):  # A fault in a few test events is found at once.
             self._pieces[name] = self._survey(name, splits[name])
         self.splits = splits
+        self.trained_events = [*training, *validation]
+        self._sizes = _hit_sizes(merge(self.graphs(next(iter(training.values())))).hits)
+
+    def unit_warnings(self, hits: np.ndarray) -> list[str]:
+        """A line if new `hits` (N, 3) are far larger or smaller than those of training."""
+        # A run from 0.2.0 has not kept their sizes, but the features are scaled for the built-in barrel.
+        self._sizes = self._sizes or _hit_sizes(simulate_graph(0, 0).hits)
+        return unit_warnings(self._sizes, _lengths(hits))
+
+    def state_dict(self) -> dict[str, Any]:
+        """What scoring new events needs to know of the training events."""
+        return {"trained_events": self.trained_events, "sizes": self._sizes}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.trained_events, self._sizes = state_dict.get("trained_events"), state_dict.get("sizes", {})
 
     @property
     def input_sizes(self) -> dict[str, int]:
@@ -289,6 +308,16 @@ class TrackMLData(LightningDataModule):
         if shared := len(events) - len(kept):
             log.warning("%d events are also in data.test_path, so they are left out of training.", shared)
         return kept
+
+
+def _lengths(hits: np.ndarray) -> dict[str, np.ndarray]:
+    return {"the hits' r in mm": hits[:, 0], "the hits' |z| in mm": hits[:, 2]}
+
+
+def _hit_sizes(hits: np.ndarray) -> dict[str, list[float]]:
+    return {
+        name: list(sizes) for name, values in _lengths(hits).items() if (sizes := measure_sizes([values]))
+    }
 
 
 def _purity(pieces: list[_Piece]) -> float:

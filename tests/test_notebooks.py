@@ -17,6 +17,10 @@ CLAIMS = {
 circuit, dense, charge = rows.values()
 assert min(circuit["auc"], dense["auc"]) > charge["auc"]
 assert abs(circuit["power"] - dense["power"]) < 2 * dense["power_error"]
+assert scored.score.notna().equals(scored.mass > 20) and run.metrics["test/auc"] > 0.8
+qcd = run.table().query("label == 'QCD'")
+kept = qcd.mass[qcd.score > run.metrics["test/significance_cut"]]
+assert kept.between(60, 100).mean() > 1.2 * qcd.mass.between(60, 100).mean()
 """,
     "tracking": "assert verdict.particles.found.mean() > 0.9 and verdict.tracks.fake.mean() < 0.05",
     "nuclear": """

@@ -27,6 +27,9 @@ without_function_modes = torch._C.DisableTorchFunction
 without_dispatch_modes = _disable_current_modes
 never_compiled = torch._disable_dynamo  # `torch.compiler.disable` would import the whole compiler at once.
 
+_USUALLY_EXCLUDED = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU).add(
+    torch._C.DispatchKey.AutocastCUDA
+)
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 
 
@@ -93,11 +96,8 @@ def out_of_place(operation: Any) -> Any:
 
 
 def with_autograd() -> Any:
-    """A context that gives autograd back to the body of a custom operator, which runs below it."""
-    excluded = torch._C._dispatch_tls_local_exclude_set()
-    for name in ("AutogradFunctionality", "ADInplaceOrView"):
-        excluded = excluded.remove(getattr(torch._C.DispatchKey, name))
-    return torch._C._ForceDispatchKeyGuard(torch._C._dispatch_tls_local_include_set(), excluded)
+    """A context that gives autograd and ``vmap`` back to a custom operator, which runs below both."""
+    return torch._C._ForceDispatchKeyGuard(torch._C._dispatch_tls_local_include_set(), _USUALLY_EXCLUDED)
 
 
 def constant_for_compiler(function: Function) -> Function:

@@ -10,10 +10,12 @@ import torch
 from torch import Tensor
 
 from qtorch.checks import LimitError
-from qtorch.circuit.mixing import RowWatch, without_trace
+from qtorch.circuit.mixing import Journal, RowWatch, without_trace
 from qtorch.circuit.randomness import generator_states, restore_generators
+from qtorch.circuit.reach import PythonState
 from qtorch.circuit.structure import as_array
-from qtorch.torch_internals import inside_transform
+from qtorch.circuit.trace import build_tape
+from qtorch.torch_internals import inside_transform, tree_leaves
 
 Batching = Literal["rows", "whole"]
 Reading = Literal["whole", "sample", "rows", "batches of one"]
@@ -31,8 +33,33 @@ class Call(NamedTuple):
     arguments: dict[str, Tensor]
 
 
-Build = Callable[[Tensor], Call]
-"""Calls the function with these inputs."""
+class Function(NamedTuple):
+    """A QNode's function with its weights, which leaves the inputs to be given."""
+
+    qnode: Any
+    input_name: str
+    weights: dict[str, Tensor]
+
+    def __call__(self, inputs: Tensor) -> Call:
+        """Call it once, without running the circuit."""
+        arguments = {self.input_name: inputs, **self.weights}
+        tape, returned = build_tape(self.qnode.func, arguments, self.qnode.shots)
+        returned = returned.tolist() if isinstance(returned, np.ndarray) else returned
+        if not tape.measurements or list(map(id, tree_leaves(returned))) != list(map(id, tape.measurements)):
+            raise qml.exceptions.QuantumFunctionError(
+                "A quantum function must return all its measurements, in the order in which it makes them."
+            )
+        return Call(tape, returned, arguments)
+
+    def checkpoint(self) -> Callable[[], None]:
+        """A way to put its Python objects, and the global generators, back as they are now."""
+        state, randomness = PythonState(self.qnode.func), generator_states()
+
+        def take_back() -> None:
+            state.restore()
+            restore_generators(randomness)
+
+        return take_back
 
 
 class AmbiguousBatchError(ValueError):
@@ -49,58 +76,56 @@ class AmbiguousBatchError(ValueError):
         return AmbiguousBatchError, ()
 
 
-def calls_for(build: Build, rows: Tensor, reading: Reading) -> list[Call]:
+def calls_for(function: Function, rows: Tensor, reading: Reading) -> list[Call]:
     """The calls that one reading makes for ``rows`` (rows, features)."""
     if reading in ("whole", "sample"):
-        return [build(rows)]
-    return [build(each) for each in (rows.unbind() if reading == "rows" else rows.split(1))]
+        return [function(rows)]
+    return [function(each) for each in (rows.unbind() if reading == "rows" else rows.split(1))]
 
 
-def first_calls(build: Build, rows: Tensor, batch: Batching | None) -> tuple[Reading, list[Call]]:
+def first_calls(function: Function, rows: Tensor, batch: Batching | None) -> tuple[Reading, list[Call]]:
     """How a function that may have side effects reads ``rows`` (rows, features), and those calls.
 
     It is called once, on the whole batch. Only if that fails, or leaves a doubt, is it also tried on some of
-    the real rows, and what such trials do to tensors and to the global random generators is taken back.
+    the real rows. What such trials change is taken back.
     """
     if batch == "rows":
-        return _row_calls(build, rows, None)
+        return _row_calls(function, rows, None)
     if batch == "whole":
-        call = build(rows)
+        call = function(rows)
         return "whole" if broadcast_size(call.tape) else "sample", [call]
 
-    watch, randomness = RowWatch(rows), generator_states()
+    watch, take_back = RowWatch(rows), function.checkpoint()
     with watch.watching():
-        whole = _attempt(build, rows)
-    is_batched = isinstance(whole, Call) and broadcast_size(whole.tape) == len(rows)
+        whole = _attempt(function, rows)
+    size = broadcast_size(whole.tape) if isinstance(whole, Call) else -1
     mixes = isinstance(whole, Call) and watch.mixes(whole.tape.get_parameters(trainable_only=False))
-    keeps_statistics, is_square = watch.keeps_statistics, len(rows) == rows.shape[1]
-    if (
-        isinstance(whole, Call)
-        and is_batched
-        and (not (mixes or watch.is_blind) or (keeps_statistics and not is_square))
-    ):
+    is_doubtful, keeps_statistics = mixes or watch.is_blind, watch.keeps_statistics
+    is_settled = not is_doubtful or (keeps_statistics and len(rows) != rows.shape[1])
+    if isinstance(whole, Call) and size == len(rows) and is_settled:
         return "whole", [whole]
 
     watch.undo()
-    restore_generators(randomness)
-    if isinstance(whole, Exception) or not (is_batched or broadcast_size(whole.tape) is None):
-        return _row_calls(build, rows, whole if isinstance(whole, Exception) else None)
-    singles = _single_rows(build, rows[:COMPARED_ROWS])
-    if singles is None:
-        return "whole" if is_batched else "sample", [build(rows)]
-    if not is_batched:
-        if (mixes or watch.is_blind) and _torchlayer_takes(whole, len(rows)):
-            raise AmbiguousBatchError
-        return _row_calls(build, rows, None)
-    if not _takes_any_batch(build, rows):
-        return _row_calls(build, rows, None)
-    if not keeps_statistics and (mixes or _differs_repeatably(build, rows, whole, singles)):
+    take_back()
+    if isinstance(whole, Exception) or size not in (len(rows), None):
+        return _row_calls(function, rows, whole if isinstance(whole, Exception) else None)
+    if (singles := _single_rows(function, rows[:COMPARED_ROWS])) is None:
+        return "sample" if size is None else "whole", [function(rows)]
+    if size is None and is_doubtful and _torchlayer_takes(whole, len(rows)):
         raise AmbiguousBatchError
-    return "whole", [build(rows)]
+    if size is None or not _takes_any_batch(function, rows):
+        return _row_calls(function, rows, None)
+    if not keeps_statistics and (mixes or _differs_repeatably(function, rows, whole, singles)):
+        raise AmbiguousBatchError
+    return "whole", [function(rows)]
 
 
 def readings_agree(
-    build: Build, shape: tuple[int, int], dtype: torch.dtype, device: torch.device, batch: Batching | None
+    function: Function,
+    shape: tuple[int, int],
+    dtype: torch.dtype,
+    device: torch.device,
+    batch: Batching | None,
 ) -> bool:
     """Whether a pure function that runs row by row may be read so on batches of this ``shape``.
 
@@ -108,30 +133,33 @@ def readings_agree(
     """
     if batch == "rows":
         return True
-    trial = made_up((_trial_size(shape[1]), shape[1]), dtype, device)
-    for rows in (
-        (trial, trial / trial.norm(dim=1, keepdim=True))
-        if dtype.is_floating_point or dtype.is_complex
-        else (trial,)
-    ):
-        if (singles := _single_rows(build, rows[:2])) is not None:
-            break
-    else:
+    rows = made_up((_trial_size(shape[1]), shape[1]), dtype, device)
+    if (singles := _single_rows(function, rows[:2])) is None:
+        rows = with_unit_norm(rows)
+        if (singles := _single_rows(function, rows[:2])) is None:
+            return batch is None
+    with (watch := RowWatch(rows)).watching():
+        whole = _attempt(function, rows)
+    if not isinstance(whole, Call) or (size := broadcast_size(whole.tape)) not in (len(rows), None):
         return batch is None
-    whole = _attempt(build, rows)
-    size = broadcast_size(whole.tape) if isinstance(whole, Call) else -1
-    if isinstance(whole, Call) and size in (len(rows), None):
-        if _same_gates(whole, singles):
-            return size is not None or batch is None
-        if (
-            shape[0] == 1
-            and isinstance(alone := _attempt(build, rows[:1]), Call)
-            and _same_gates(alone, singles[:1])
-        ):
-            return True
-        if batch is None and (size is not None or _torchlayer_takes(whole, shape[0])):
-            raise AmbiguousBatchError
-    return batch is None
+    if not watch.mixes(whole.tape.get_parameters(trainable_only=False)) and _same_gates(whole, singles):
+        return size is not None or batch is None
+    if batch == "whole":
+        return False
+    if (
+        shape[0] == 1
+        and isinstance(alone := _attempt(function, rows[:1]), Call)
+        and _same_gates(alone, singles[:1])
+    ):
+        return True
+    if size is not None or _torchlayer_takes(whole, shape[0]):
+        raise AmbiguousBatchError
+    return True
+
+
+def with_unit_norm(rows: Tensor) -> Tensor:
+    """Rows that an amplitude embedding takes as they are. Integers stay."""
+    return rows / rows.norm(dim=1, keepdim=True) if rows.is_floating_point() or rows.is_complex() else rows
 
 
 def made_up(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> Tensor:
@@ -168,24 +196,29 @@ def _operator_rows(op: Any) -> int | None:
         or type(op).ndim_params is not qml.operation.Operator.ndim_params
     ):
         return None
-    with without_trace():
+    with without_trace((op, op.hyperparameters)):
         return broadcast_size(qml.tape.QuantumScript(op.decomposition()))
 
 
-def _attempt(build: Build, inputs: Tensor) -> Call | Exception:
+def _attempt(function: Function, inputs: Tensor) -> Call | Exception:
     try:
-        return build(inputs)
+        return function(inputs)
     except LimitError:
         raise
     except Exception as error:
         return error
 
 
-def _row_calls(build: Build, rows: Tensor, whole_error: Exception | None) -> tuple[Reading, list[Call]]:
-    if isinstance(first := _attempt(build, rows[0]), Call):
-        return "rows", [first, *calls_for(build, rows[1:], "rows")]
-    if isinstance(lifted := _attempt(build, rows[:1]), Call):
-        return "batches of one", [lifted, *map(build, rows.split(1)[1:])]
+def _row_calls(function: Function, rows: Tensor, whole_error: Exception | None) -> tuple[Reading, list[Call]]:
+    take_back = function.checkpoint()
+    with Journal() as journal:
+        first = _attempt(function, rows[0])
+    if isinstance(first, Call):
+        return "rows", [first, *calls_for(function, rows[1:], "rows")]
+    journal.undo()
+    take_back()
+    if isinstance(lifted := _attempt(function, rows[:1]), Call):
+        return "batches of one", [lifted, *(function(row) for row in rows.split(1)[1:])]
     # An IndexError most likely comes from a reading that the function was not written for.
     errors = [each for each in (first, lifted, whole_error) if each is not None]
     if (error := next((each for each in errors if not isinstance(each, IndexError)), None)) is not None:
@@ -193,13 +226,13 @@ def _row_calls(build: Build, rows: Tensor, whole_error: Exception | None) -> tup
     raise ValueError(f"The circuit failed on inputs with {rows[0].numel()} features: {first}") from first
 
 
-def _single_rows(build: Build, rows: Tensor) -> list[Call] | None:
+def _single_rows(function: Function, rows: Tensor) -> list[Call] | None:
     """A trial call for each row, or None if the function does not make one circuit of a row."""
     for shaped in (rows.unbind(), rows.split(1)):
         calls = []
         for row in shaped:
-            with without_trace():
-                call = _attempt(build, row)
+            with without_trace(function.qnode.func):
+                call = _attempt(function, row)
             if not isinstance(call, Call) or broadcast_size(call.tape) not in (None, 1):
                 break
             calls.append(call)
@@ -213,13 +246,13 @@ def _trial_size(features: int) -> int:
     return features + 3 if features <= _MAX_TRIAL_FEATURES else 3
 
 
-def _takes_any_batch(build: Build, rows: Tensor) -> bool:
+def _takes_any_batch(function: Function, rows: Tensor) -> bool:
     """Whether the function runs on a batch by design. One that writes ``inputs[i]`` needs a square one."""
     if len(rows) > rows.shape[1]:
         return True
     more = rows[torch.arange(_trial_size(rows.shape[1])) % len(rows)]
-    with without_trace():
-        call = _attempt(build, more)
+    with without_trace(function.qnode.func):
+        call = _attempt(function, more)
     return isinstance(call, Call) and broadcast_size(call.tape) == len(more)
 
 
@@ -231,12 +264,12 @@ def _torchlayer_takes(call: Call, rows: int) -> bool:
     return rows > 1 and shapes[0][:1] == (rows,)
 
 
-def _differs_repeatably(build: Build, rows: Tensor, whole: Call, singles: list[Call]) -> bool:
+def _differs_repeatably(function: Function, rows: Tensor, whole: Call, singles: list[Call]) -> bool:
     """A function that draws or counts differs from call to call anyway, which says nothing about rows."""
     if inside_transform() or _same_gates(whole, singles):
         return False
-    with without_trace() as drew:
-        again = _attempt(build, rows)
+    with without_trace(function.qnode.func) as drew:
+        again = _attempt(function, rows)
         return not drew() and isinstance(again, Call) and _same_gates(whole, [again])
 
 
@@ -257,7 +290,7 @@ def _same_gates(whole: Call, singles: Sequence[Call]) -> bool:
         for batched, one in zip(many, own, strict=True):
             picked = batched if batched.size == one.size else batched[row] if batched.ndim else batched
             if picked.size != one.size or not np.allclose(
-                picked.ravel(), one.ravel(), 1e-3, 1e-4, equal_nan=True
+                picked.ravel(), one.ravel(), 1e-4, 1e-5, equal_nan=True
             ):
                 return False
     return True

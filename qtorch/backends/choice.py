@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import torch
@@ -11,7 +10,7 @@ from torch import Tensor
 from qtorch.backends import batches
 from qtorch.backends.batches import Batching, Reading
 from qtorch.backends.compiled import CompiledCircuit
-from qtorch.backends.replayed import ReplayedCircuit, call_function
+from qtorch.backends.replayed import ReplayedCircuit
 from qtorch.backends.routing import Router
 from qtorch.checks import LimitError
 from qtorch.circuit.guards import Guard
@@ -44,7 +43,7 @@ class Choice:
         self._compiled: CompiledCircuit | None = None
         self._reason = ""
         self._circuits: dict[int, Circuit] = {}
-        self._readings: dict[bool, Reading] = {}
+        self._readings: dict[int, Reading] = {}
         self._changes = self._pause = 0
 
     def circuit(self, inputs: Tensor, weights: Sequence[Tensor]) -> Circuit:
@@ -73,36 +72,40 @@ class Choice:
             self._reason = "what it reads changes at every call"
             return
         self._changes += 1
-        guard = None
         try:
-            try:
-                guard = Guard(self._qnode.func)
-                traced = self._trace(guard, inputs, weights)
-            except (LimitError, UntraceableError):
-                raise
-            except Exception as error:
-                raise TracingError(f"tracing it failed with {error!r}") from error
-            backend = self._router.backend_for(self._qnode.shots)
-            if (
-                not backend.capabilities.native or backend.capabilities.shots
-            ):  # The engine checks this itself.
-                require_memory(traced.program.columns * self._dtype.itemsize, "One row of the output")
-            runner = backend.runner(traced.program, self._dtype, inputs.device)
-            self._compiled = CompiledCircuit(traced, runner, self._dtype)
+            self._compiled = self._compile(inputs, weights)
         except UntraceableError as reason:
             if isinstance(reason, TracingError) and str(reason) != self._reason:
                 warnings.warn(
                     f"QuantumLayer replays this circuit, which is slower, because {reason}.", stacklevel=2
                 )
             self._reason = str(reason)
-        self.guard = guard or Guard(len)
+        except BaseException:
+            self.guard = None  # So that the next call meets the same error.
+            raise
+
+    def _compile(self, inputs: Tensor, weights: Mapping[str, Tensor]) -> CompiledCircuit:
+        try:
+            self.guard = Guard(self._qnode.func)
+            traced = self._trace(self.guard, inputs, weights)
+        except (LimitError, UntraceableError):
+            raise
+        except Exception as error:
+            raise TracingError(f"tracing it failed with {error!r}") from error
+        backend = self._router.backend_for(self._qnode.shots)
+        if not backend.capabilities.takes_matrices:  # The exact engine checks this itself.
+            require_memory(traced.program.columns * self._dtype.itemsize, "One row of the output")
+        return CompiledCircuit(
+            traced, backend.runner(traced.program, self._dtype, inputs.device), self._dtype
+        )
 
     def _trace(self, guard: Guard, inputs: Tensor, weights: Mapping[str, Tensor]) -> Trace:
         qnode, router = self._qnode, self._router
         if reason := router.foreign or _special_request(qnode) or guard.problem:
             raise UntraceableError(reason)
-        capabilities = router.backend_for(qnode.shots).capabilities
-        dense = capabilities.native and not capabilities.shots
+        if "dtype" in guard.names and inputs.dtype.to_real() != self._dtype:
+            raise UntraceableError("it reads a dtype, and the inputs have another than the weights")
+        dense = router.backend_for(qnode.shots).capabilities.takes_matrices
         row = torch.empty(inputs.shape[-1:], dtype=inputs.dtype, device=inputs.device)
         try:
             traced = trace(
@@ -140,9 +143,9 @@ class Choice:
                 name: batches.made_up(each.shape, self._dtype, inputs.device)
                 for name, each in weights.items()
             }
-            build = partial(call_function, self._qnode, self._input_name, trial)
+            function = batches.Function(self._qnode, self._input_name, trial)
             try:
-                return batches.readings_agree(build, shape, dtype, inputs.device, self._batch)
+                return batches.readings_agree(function, shape, dtype, inputs.device, self._batch)
             finally:
                 self.guard.restore()
 

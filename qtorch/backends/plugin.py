@@ -21,19 +21,23 @@ from qtorch.backends.native import NativeBackend
 from qtorch.backends.replay import EXACT, BoundTape, Replayer, run_together
 from qtorch.backends.results import in_precision, map_results
 from qtorch.checks import LimitError
+from qtorch.circuit.pennylane_internals import attach_debugger, debugger_of, generator_of, jax_key
 from qtorch.circuit.structure import Structure
 from qtorch.circuit.symbols import UntraceableError
 
 log = logging.getLogger(__name__)
 
 _OWN_GRADIENTS = ("best", "backprop", "adjoint", "device")
+_DIFFERENCES = (qml.gradients.finite_diff, qml.gradients.spsa_grad)
+"""Their tiny steps would drown in the rounding of float32, so they get results in float64."""
 _TUNING_OPTIONS = {"batch_obs", "c_dtype", "max_workers"}
 _MAX_SHOT_COUNTS = 16
 
 
+# `quantum_fisher` and snapshots need DefaultQubit as a base. Its adjoint Jacobian is kept for direct calls.
 @simulator_tracking
 @single_tape_support
-class QTorchQubit(qml.devices.Device):
+class QTorchQubit(qml.devices.DefaultQubit):
     """Runs any QNode on qtorch's engine, with a plan that is cached by the structure of each tape.
 
     Torch tensors keep their graph, device and precision, and other numbers compute in float64. What the
@@ -49,10 +53,7 @@ class QTorchQubit(qml.devices.Device):
     def __init__(self, wires: Any = None, shots: Any = None, seed: Any = "global", **tuning: Any) -> None:
         if unknown := tuning.keys() - _TUNING_OPTIONS:
             raise TypeError(f"qtorch.qubit has no option {min(unknown)!r}.")
-        super().__init__(wires=wires, shots=shots)
-        seed = np.random.randint(10_000_000) if isinstance(seed, str) and seed == "global" else seed  # noqa: NPY002
-        self._prng_seed = seed if qml.math.get_interface(seed) == "jax" else None
-        self._rng = np.random.default_rng(seed if self._prng_seed is None else None)
+        super().__init__(wires=wires, shots=shots, seed=seed)
         self._exact = Replayer(EXACT, self.wires, may_defer=True)
         self._estimators: dict[int, Replayer] = {}
         self.fallback: str | None = None
@@ -78,8 +79,9 @@ class QTorchQubit(qml.devices.Device):
         """Tell PennyLane to hand over the tensors themselves, as it does for backpropagation."""
         config = config or ExecutionConfig()
         own = config.gradient_method in _OWN_GRADIENTS
-        has_key = self._prng_seed is not None and config.interface in (Interface.JAX, Interface.JAX_JIT)
-        to_numpy = not (own or has_key or config.interface is Interface.TORCH)
+        has_key = jax_key(self) is not None and config.interface in (Interface.JAX, Interface.JAX_JIT)
+        keeps_tensors = config.interface is Interface.TORCH and config.gradient_method not in _DIFFERENCES
+        to_numpy = not (own or has_key or keeps_tensors)
         method = "backprop" if own else config.gradient_method
         if (config.gradient_method, config.convert_to_numpy) == (method, to_numpy):
             return config
@@ -99,8 +101,10 @@ class QTorchQubit(qml.devices.Device):
         bound: dict[int, BoundTape] = {}
         for place, tape in enumerate(circuits):
             try:
+                if debugger_of(self):
+                    raise UntraceableError("snapshots are being taken")
                 if not tape.shots:
-                    bound[place] = self._exact.bind(tape)
+                    bound[place] = _hermitian(self._exact.bind(tape))
                 elif (estimated := self._bind_estimates(tape, config)) is not None:
                     bound[place] = estimated
                 else:
@@ -111,9 +115,7 @@ class QTorchQubit(qml.devices.Device):
             results |= self._run(bound, config)
         except (LimitError, MemoryError):
             raise
-        except (
-            ValueError
-        ) as reason:  # NaN, or a matrix that is not unitary: PennyLane's simulators take both.
+        except ValueError as reason:  # NaN, or a matrix that is not unitary. PennyLane takes both.
             results |= {place: self._on_pennylane(circuits[place], config, reason) for place in bound}
         return tuple(results[place] for place in range(len(circuits)))
 
@@ -129,14 +131,14 @@ class QTorchQubit(qml.devices.Device):
 
     def _bind_estimates(self, tape: Any, config: Any) -> BoundTape | None:
         """The plan that estimates a tape's results from counts, if it needs no more than counts."""
-        if self._prng_seed is not None:
+        if jax_key(self) is not None:
             raise UntraceableError("its shots follow a JAX key")
         if not sampling.needs_only_counts(tape):
             return None
         if (shots := tape.shots.total_shots) not in self._estimators:
             if len(self._estimators) >= _MAX_SHOT_COUNTS:
                 self._estimators.clear()
-            backend = NativeBackend(shots, seed=int(self._rng.integers(1 << 62)))
+            backend = NativeBackend(shots, seed=int(generator_of(self).integers(1 << 62)))
             self._estimators[shots] = Replayer(backend, self.wires)
         try:
             return self._estimators[shots].bind(tape)
@@ -147,7 +149,7 @@ class QTorchQubit(qml.devices.Device):
         structure = Structure(tape.operations, tape.measurements)
         if sampling.needs_shift_rule(tape, config):
             return self._shifted(tape, config)
-        results = sampling.sampled(tape, self.wires, self._rng)
+        results = sampling.sampled(tape, self.wires, generator_of(self))
         return map_results(lambda each: _converted(each, structure, config), results)
 
     def _shifted(self, tape: Any, config: Any) -> Any:
@@ -166,10 +168,13 @@ class QTorchQubit(qml.devices.Device):
         self.fallback = str(reason)
         name = "default.mixed" if sampling.is_mixed(tape) else "default.qubit"
         log.debug("A circuit runs on %s, because %s.", name, reason)
-        device = qml.device(name, self.wires, seed=self._rng if self._prng_seed is None else self._prng_seed)
+        device = qml.device(
+            name, self.wires, seed=generator_of(self) if jax_key(self) is None else jax_key(self)
+        )
+        attach_debugger(device, debugger_of(self))
         method = "backprop" if config.gradient_method == "backprop" and not tape.shots else None
         own = device.setup_execution_config(replace(config, gradient_method=method), tape)
-        if tape.shots and self._prng_seed is None:
+        if tape.shots and jax_key(self) is None:
             (tape,), _ = qml.transforms.convert_to_numpy_parameters(tape)
             own = replace(own, interface=Interface.NUMPY)
         tapes, join = device.preprocess_transforms(own)([tape])
@@ -177,6 +182,12 @@ class QTorchQubit(qml.devices.Device):
         return map_results(
             lambda each: _converted(each, structure, config), join(device.execute(tapes, own))[0]
         )
+
+
+def _hermitian(bound: BoundTape) -> BoundTape:
+    if not bound.plan.assembly.is_hermitian:
+        raise UntraceableError("an observable is not Hermitian")
+    return bound
 
 
 def _traced(bound: BoundTape) -> list[Any]:
@@ -189,7 +200,7 @@ def _converted(result: Any, structure: Structure, config: Any) -> Any:
     """A result as the array, and in the precision, that the caller expects."""
     if not isinstance(result, Tensor | np.ndarray | np.generic | float):  # Counts, or a value being traced.
         return result
-    if structure.has_tensors or config.interface is Interface.TORCH:
+    if structure.has_tensors or (config.interface is Interface.TORCH and not config.convert_to_numpy):
         tensor = torch.as_tensor(np.asarray(result) if isinstance(result, float) else result)
         is_whole = not (tensor.is_floating_point() or tensor.is_complex())
         return (tensor if is_whole else in_precision(tensor, structure.dtype)).to(structure.device)

@@ -27,6 +27,11 @@ class Capabilities(NamedTuple):
     native: bool = False
     """It is qtorch's own engine"""
 
+    @property
+    def takes_matrices(self) -> bool:
+        """Whether gates may be dense matrices. Parameter shift needs them as rotations."""
+        return self.native and not self.shots
+
 
 @runtime_checkable
 class Backend(Protocol):

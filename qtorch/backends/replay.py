@@ -114,8 +114,7 @@ class Replayer:
     ) -> None:
         self.backend, self._mixed, self._may_defer = backend, mixed, may_defer
         self._wires = None if wires is None else tuple(wires)
-        capabilities = backend.capabilities
-        self._dense = capabilities.native and not capabilities.shots
+        self._dense = backend.capabilities.takes_matrices
         # Programs often make a device for each circuit, so the plain engine's plans serve the whole process.
         self._own_plans = None if backend is EXACT else BoundedCache()
 

@@ -1,41 +1,27 @@
 """Call a quantum function on the real tensors at every call of its layer, and run its tapes."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pennylane as qml
 import torch
 from torch import Tensor
 
 from qtorch.backends import batches
-from qtorch.backends.batches import Batching, Call, Reading
+from qtorch.backends.batches import Batching, Call, Function, Reading
 from qtorch.backends.device import is_finite
 from qtorch.backends.results import arrange, in_precision, map_results
 from qtorch.backends.routing import Router
 from qtorch.checks import NotFiniteError
 from qtorch.circuit.mixing import without_trace
-from qtorch.circuit.trace import PENNYLANE_LOCK, build_tape
+from qtorch.circuit.trace import PENNYLANE_LOCK
 from qtorch.torch_internals import tree_leaves
-
-
-def call_function(qnode: Any, input_name: str, weights: dict[str, Tensor], inputs: Tensor) -> Call:
-    """Call a QNode's function once, without running the circuit."""
-    arguments = {input_name: inputs, **weights}
-    tape, returned = build_tape(qnode.func, arguments, qnode.shots)
-    returned = returned.tolist() if isinstance(returned, np.ndarray) else returned
-    if not tape.measurements or list(map(id, tree_leaves(returned))) != list(map(id, tape.measurements)):
-        raise qml.exceptions.QuantumFunctionError(
-            "A quantum function must return all its measurements, in the order in which it makes them."
-        )
-    return Call(tape, returned, arguments)
 
 
 class ReplayedCircuit:
     """Does what TorchLayer does, with a `Router` in place of the QNode's device. ``reason`` says why.
 
-    ``readings`` remembers how the function reads batches, for one row (False) and for several (True).
+    ``readings`` remembers how the function reads inputs with no batch (0), one row (1) and several (2).
     """
 
     def __init__(
@@ -45,7 +31,7 @@ class ReplayedCircuit:
         names: Sequence[str],
         router: Router,
         batch: Batching | None,
-        readings: dict[bool, Reading],
+        readings: dict[int, Reading],
         reason: str,
     ) -> None:
         self._qnode, self._input_name, self._names, self._router = qnode, input_name, names, router
@@ -60,8 +46,8 @@ class ReplayedCircuit:
     def __call__(self, tensors: Sequence[Tensor]) -> Tensor:
         """The layer's output, given the inputs, of shape ``(*batch, features)``, and then the weights."""
         inputs, weights = tensors[0], dict(zip(self._names, tensors[1:], strict=True))
-        build = partial(call_function, self._qnode, self._input_name, weights)
-        output = self._batched(build, inputs) if inputs.ndim > 1 else self._single(build, inputs)
+        function = Function(self._qnode, self._input_name, weights)
+        output = self._batched(function, inputs) if inputs.ndim > 1 else self._single(function, inputs)
         if not is_finite(output):
             raise NotFiniteError(
                 "The circuit gave NaN, as it does for NaN inputs or when a row of amplitudes is all zero."
@@ -76,22 +62,24 @@ class ReplayedCircuit:
         called = f"the function is replayed{how.get(self._latest, ' row by row')}, because {self._reason}"
         return [called, *self._router.explain()]
 
-    def _single(self, build: Callable[[Tensor], Call], inputs: Tensor) -> Tensor:
+    def _single(self, function: Function, inputs: Tensor) -> Tensor:
         with PENNYLANE_LOCK:
-            self._latest, calls = batches.first_calls(build, inputs[None], "rows")
+            if (reading := self._readings.get(0)) is None:
+                reading, calls = batches.first_calls(function, inputs[None], "rows")
+            else:
+                calls = batches.calls_for(function, inputs[None], reading)
+        self._latest = self._readings[0] = reading
         return self._by_row(calls, ())
 
-    def _batched(self, build: Callable[[Tensor], Call], inputs: Tensor) -> Tensor:
+    def _batched(self, function: Function, inputs: Tensor) -> Tensor:
         batch = tuple(inputs.shape[:-1])
         rows = inputs.flatten(0, -2)
         if not len(rows):
-            return self._nothing(build, rows, batch)
-        several = len(rows) > 1
-        reading = self._readings.get(True) or self._readings.get(several)
-        if reading is not None:
+            return self._nothing(function, rows, batch)
+        if (reading := self._readings.get(2) or self._readings.get(len(rows))) is not None:
             try:
                 with PENNYLANE_LOCK:
-                    calls = batches.calls_for(build, rows, reading)
+                    calls = batches.calls_for(function, rows, reading)
             except Exception:
                 if reading != "whole" or self._batch:
                     raise
@@ -100,10 +88,10 @@ class ReplayedCircuit:
                     return output
         # The first call, or a function that has changed so that it no longer takes a whole batch.
         with PENNYLANE_LOCK:
-            reading, calls = batches.first_calls(build, rows, self._batch)
+            reading, calls = batches.first_calls(function, rows, self._batch)
         if (output := self._output(reading, calls, batch)) is None:
             raise ValueError(f"The circuit's results do not have one entry for each of the {len(rows)} rows.")
-        self._readings[several] = reading
+        self._readings[min(len(rows), 2)] = reading
         return output
 
     def _output(self, reading: Reading, calls: list[Call], batch: tuple[int, ...]) -> Tensor | None:
@@ -153,17 +141,15 @@ class ReplayedCircuit:
             for call, (finish, part) in zip(calls, finishes, strict=True)
         ]
 
-    def _nothing(self, build: Callable[[Tensor], Call], rows: Tensor, batch: tuple[int, ...]) -> Tensor:
+    def _nothing(self, function: Function, rows: Tensor, batch: tuple[int, ...]) -> Tensor:
         """The output for an empty batch. A function that cannot do without a row gets a trial one."""
-        with PENNYLANE_LOCK:
-            try:
-                call = build(rows)
-            except Exception:
-                trial = batches.made_up((1, rows.shape[1]), rows.dtype, rows.device)
-                with without_trace():
-                    (call,) = batches.first_calls(
-                        build, trial / trial.norm() if trial.is_floating_point() else trial, "rows"
-                    )[1]
+        try:
+            with PENNYLANE_LOCK, without_trace(self._qnode.func):
+                call = function(rows)
+        except Exception:
+            trial = batches.with_unit_norm(batches.made_up((1, rows.shape[1]), rows.dtype, rows.device))
+            with PENNYLANE_LOCK, without_trace(self._qnode.func):
+                _, (call,) = batches.first_calls(function, trial, "rows")
         shapes = batches.result_shapes(call.tape, self._qnode.device.wires)
         empty = [
             torch.zeros(0, *shape, dtype=torch.complex64 if each.numeric_type is complex else torch.float32)

@@ -76,7 +76,7 @@ class Assembly:
                 wires=tuple(self._number[start.labels[wire]] for wire in preparation.wires),
                 amplitudes=preparation.amplitudes.moved(self._connect(start.piece, start.places)),
             )
-        self.readouts = measurer.readouts
+        self.readouts, self.is_hermitian = measurer.readouts, measurer.is_hermitian
         self.program = Program(
             len(self._number),
             tuple(self._operands),

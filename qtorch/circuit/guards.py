@@ -12,7 +12,7 @@ import inspect
 import operator
 from collections import deque
 from collections.abc import Callable
-from types import CellType, FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -22,13 +22,13 @@ from torch import nn
 
 from qtorch.circuit import purity
 from qtorch.circuit.pennylane_internals import flatten
+from qtorch.circuit.reach import MISSING, cell_contents, container_snapshot
 from qtorch.torch_internals import hook_tables, is_transformed, registered, view_base
 
 MAX_CHECKS = 20_000
 MAX_NUMBERS = 1 << 22
 """Comparing more than these at every call would cost more than calling the function."""
 
-MISSING = object()
 # Special methods that Python never calls on an object which is only read.
 _UNUSED = {"__init__", "__post_init__", "__new__", "__init_subclass__", "__class_getitem__", "__del__"}
 _UNUSED |= {"__setattr__", "__delattr__", "__repr__", "__eq__", "__hash__", "__getnewargs__", "__replace__"}
@@ -42,14 +42,15 @@ class _NotPureError(Exception):
 class Guard:
     """A snapshot of what ``function`` can read. ``problem`` says why it is not known to be pure, if so.
 
-    ``tensors`` are those that it reads, ``names`` its attributes and globals, and ``holders`` the ids of its
-    cells and containers.
+    ``tensors`` are those that it reads, ``names`` its attributes, ``globals`` its global variables, and
+    ``holders`` the ids of its cells and containers.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.problem: str | None = None
         self.tensors: list[torch.Tensor] = []
         self.names: set[str] = set()
+        self.globals: set[str] = set()
         self.holders: set[int] = set()
         self._linked: dict[tuple, Any] = {}
         self._reads: list[Callable[[], Any]] = []
@@ -132,7 +133,7 @@ class Guard:
         for scope, name, *attributes in dict.fromkeys(purity.name_chains(code)):
             self._label = ".".join([name, *attributes])
             if scope == "global":
-                self.names.add(name)
+                self.globals.add(name)
                 value = self._link(function.__globals__.get, name, MISSING)
                 self._chain(vars(builtins).get(name, MISSING) if value is MISSING else value, attributes)
             elif name in cells and name != "__class__":
@@ -146,7 +147,7 @@ class Guard:
         for name in attributes:
             if purity.is_library(value):
                 value = getattr(value, name, MISSING)
-            elif _is_watched_whole(value):
+            elif _is_watched_whole(value) and (callable(value) or name not in getattr(value, "__dict__", ())):
                 break
             else:
                 value = self._attribute(value, name)
@@ -197,13 +198,11 @@ class Guard:
         """An attribute of an object that is handed around, with each definition that ``super`` can reach."""
         bases = owner.__mro__ if isinstance(owner, type) else type(owner).__mro__
         definitions = [vars(base)[name] for base in bases if name in vars(base) and base not in _PLAIN]
+        definitions = [each for each in definitions if each is not nn.Module.forward]  # It only raises.
         if definitions or name in getattr(owner, "__dict__", ()):
             self._follow(self._attribute(owner, name))
         for member in definitions[1:]:
-            if (
-                isinstance(member, FunctionType | property | staticmethod | classmethod)
-                and member is not nn.Module.forward
-            ):
+            if isinstance(member, FunctionType | property | staticmethod | classmethod):
                 self._code_of(owner, member)
 
     def _whole(self, value: Any) -> None:
@@ -237,7 +236,10 @@ class Guard:
             self._object(value)
 
     def _tensor(self, tensor: torch.Tensor) -> None:
+        if type(tensor) not in (torch.Tensor, nn.Parameter):
+            self._refuse(tensor)
         self.tensors.append(tensor)
+        self._follow(*(self._link(getattr, tensor, name, None) for name in vars(tensor) if name[0] != "_"))
         kind = tensor.shape, tensor.dtype, tensor.device
         self._checks.append(lambda: (tensor.shape, tensor.dtype, tensor.device) == kind)
         if self._link(getattr, tensor, "requires_grad") or is_transformed(tensor):
@@ -281,7 +283,9 @@ class Guard:
         if isinstance(value, nn.Module):
             self._module(value)
         for base in value.__mro__ if is_class else type(value).__mro__:
-            if base not in _PLAIN and base is not nn.Module:
+            # Lightning's `hparams` is a dictionary that also gives its items as attributes.
+            is_settings = isinstance(value, dict) and purity.is_plain_lookup(base)
+            if base not in _PLAIN and base is not nn.Module and not is_settings:
                 for name, member in vars(base).items():
                     if name.startswith("__") and callable(member) and (is_class or name not in _UNUSED):
                         self._member(value, name)
@@ -303,34 +307,16 @@ class Guard:
             )
 
     def _container(self, container: Any) -> None:
-        def read() -> Any:
-            return [*container, *container.values()] if isinstance(container, dict) else container
-
-        def repair() -> None:
-            container.clear()
-            (container.extend if isinstance(container, list) else container.update)(copy)
-
-        def is_same() -> bool:
-            return len(now := read()) == len(items) and all(map(operator.is_, now, items))
-
         if len(container) > MAX_CHECKS:
             self._refuse(container)
-        items, copy = list(read()), dict(container) if isinstance(container, dict) else list(container)
+        is_same, restore = container_snapshot(container)
         self.holders.add(id(container))
         self._checks.append(is_same)
-        self._repairs.append((is_same, repair))
-        self._follow(*items)
+        self._repairs.append((is_same, restore))
+        self._follow(*container, *(container.values() if isinstance(container, dict) else ()))
 
 
 _PLAIN = purity.PLAIN_BASES | purity.PLAIN_MODULES
-
-
-def cell_contents(cell: CellType) -> Any:
-    """What a closure's cell holds, or `MISSING` if it is still empty."""
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return MISSING
 
 
 def _is_library_operator(value: Any) -> bool:

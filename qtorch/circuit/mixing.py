@@ -1,7 +1,8 @@
 """Watch one real call of a function on a batch, to see whether a row's gates depend on other rows.
 
 Each torch operation is repeated on *variants* of the batch, in which half of the rows have moved. The
-function never sees them.
+function never sees them. A value that is reduced over the rows counts whatever the variants show, since a
+``clamp`` or a weight of zero may hide it for now.
 """
 
 import inspect
@@ -16,6 +17,8 @@ from torch import Tag, Tensor
 from torch.overrides import TorchFunctionMode
 
 from qtorch.circuit.randomness import preserved_randomness
+from qtorch.circuit.reach import PythonState
+from qtorch.circuit.recorder import SHAPE_ONLY
 from qtorch.torch_internals import (
     OperationMode,
     is_transformed,
@@ -58,14 +61,15 @@ class Journal(OperationMode):
 
 
 @contextmanager
-def without_trace() -> Iterator[Callable[[], bool]]:
-    """Take back changes to tensors and draws of the global generators afterwards. Gives a test for draws."""
-    journal = Journal()
+def without_trace(function: Any) -> Iterator[Callable[[], bool]]:
+    """Afterwards, take back what calls of a function changed. Gives a test for draws of global generators."""
+    journal, state = Journal(), PythonState(function)
     try:
         with preserved_randomness() as drew, journal:
             yield drew
     finally:
         journal.undo()
+        state.restore()
 
 
 class RowWatch(Journal):
@@ -76,6 +80,7 @@ class RowWatch(Journal):
         self.is_blind = is_transformed(inputs) or not inputs.is_cpu
         self._inputs = inputs
         self._variants: dict[int, list[Tensor]] = {}
+        self._is_reduced = {_memory(inputs): (False, inputs)}  # The tensor must stay alive, to keep its id.
         if not self.is_blind:
             self._follow(inputs, [self._moved(number) for number in range(_VARIANTS)])
 
@@ -96,8 +101,10 @@ class RowWatch(Journal):
 
     def mixes(self, parameters: Iterable[Any]) -> bool:
         """Whether any of a tape's parameters changed for a row that stayed as it was."""
-        rows = len(self._inputs)
-        for parameter in filter(self.follows, parameters):
+        rows, tensors = len(self._inputs), _tensors(list(parameters))
+        if any(self._is_reduced.get(_memory(each), (False,))[0] for each in tensors):
+            return True
+        for parameter in filter(self.follows, () if self.is_blind else tensors):
             for number in range(_VARIANTS):
                 unmoved = self._rows(number ^ 1) if parameter.shape[:1] == (rows,) else ...
                 same = self._variant(number, parameter)[unmoved].isclose(
@@ -108,6 +115,19 @@ class RowWatch(Journal):
         return False
 
     def handle(self, operation: Any, args: tuple, kwargs: dict) -> Any:
+        result = self._with_variants(operation, args, kwargs)
+        sources = [each for each in _tensors((args, kwargs)) if _memory(each) in self._is_reduced]
+        if sources and not operation.is_view and operation.overloadpacket not in SHAPE_ONLY:
+            inherits = any(self._is_reduced[_memory(each)][0] for each in sources)
+            for tensor in _tensors(result):
+                loses_rows = any(map(self._has_rows, sources)) and not self._has_rows(tensor)
+                self._is_reduced[_memory(tensor)] = inherits or loses_rows, tensor
+        return result
+
+    def _has_rows(self, tensor: Tensor) -> bool:
+        return tensor.numel() % len(self._inputs) == 0
+
+    def _with_variants(self, operation: Any, args: tuple, kwargs: dict) -> Any:
         if self.is_blind or not any(map(self.follows, _tensors((args, kwargs)))):
             return super().handle(operation, args, kwargs)
         self.is_blind = self._may_mix_unseen(operation, args)

@@ -70,14 +70,34 @@ def is_wrapped_device(device: Any) -> bool:
     return hasattr(device, "_original_device")
 
 
+def generator_of(device: Any) -> Any:
+    """The NumPy generator that a simulator made from its seed, or None."""
+    return getattr(device, "_rng", None)
+
+
+def jax_key(device: Any) -> Any:
+    """The JAX key that a simulator was given as its seed, or None."""
+    return getattr(device, "_prng_seed", None)
+
+
 def device_seed(device: Any) -> int | None:
-    """A seed that follows from the one which a simulator was given, if it has a generator."""
-    if (key := getattr(device, "_prng_seed", None)) is not None:
+    """A seed that follows from the one which a simulator was given, if any."""
+    if (key := jax_key(device)) is not None:
         import jax
 
         return int(jax.random.bits(key))
-    generator = getattr(device, "_rng", None)
+    generator = generator_of(device)
     return int(generator.integers(1 << 62)) if isinstance(generator, np.random.Generator) else None
+
+
+def debugger_of(device: Any) -> Any:
+    """What collects a simulator's snapshots while ``qml.snapshots`` runs, or None."""
+    return device._debugger
+
+
+def attach_debugger(device: Any, debugger: Any) -> None:
+    """Have a simulator record its snapshots there."""
+    device._debugger = debugger
 
 
 def is_lightning_state(value: Any) -> bool:

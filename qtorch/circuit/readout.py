@@ -57,7 +57,8 @@ class Measurer:
     """Lowers the measurements of one circuit to ``readouts``, and to the terms and marginals that they read.
 
     ``gates`` must run after the circuit's own. The state of a ``noisy`` circuit is a density matrix, and so
-    is the result of ``qml.state()`` if it is ``mixed``.
+    is the result of ``qml.state()`` if it is ``mixed``. Imaginary coefficients are dropped, as in TorchLayer,
+    and ``is_hermitian`` is then false.
     """
 
     def __init__(self, lowering: Lowering, measurements: Sequence[Any], noisy: bool, mixed: bool) -> None:
@@ -65,6 +66,7 @@ class Measurer:
         self.marginals: list[Marginal] = []
         self.gates: list[Gate] = []
         self.columns = self.sparse_bytes = 0
+        self.is_hermitian = True
         self._lowering, self._noisy, self._mixed = lowering, noisy, noisy or mixed
         if len(measurements) == 1 and type(only := measurements[0]) is mp.ProbabilityMP and only.obs:
             self.gates = lowering.gates(only.diagonalizing_gates())
@@ -120,6 +122,7 @@ class Measurer:
         for sentence in sentences:
             for word, coefficient in sentence.items():
                 pairs = tuple((number[label], letter) for label, letter in word.items())
+                self.is_hermitian &= abs(complex(coefficient).imag) < 1e-6
                 if weight := complex(coefficient).real:
                     self.terms.append(Term(self.columns, weight, pairs))
             self.columns += 1

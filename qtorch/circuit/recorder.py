@@ -29,8 +29,8 @@ READS_VALUE = "it reads the value of an input or a weight, as a Python branch or
 
 _MOVES = {aten.cat, aten.stack, aten.index, aten.index_select, aten.gather, aten.flip, aten.roll, aten.repeat}
 _COPIES = {aten.clone, aten._to_copy, aten.lift_fresh_copy}
-_SHAPE_ONLY = {aten.zeros_like, aten.ones_like, aten.full_like, aten.empty_like}
-_SHAPE_ONLY |= {aten.new_zeros, aten.new_ones, aten.new_full, aten.new_empty}
+SHAPE_ONLY = {aten.zeros_like, aten.ones_like, aten.full_like, aten.empty_like}
+SHAPE_ONLY |= {aten.new_zeros, aten.new_ones, aten.new_full, aten.new_empty}
 _REINTERPRETS = {aten.detach, aten._conj, aten._neg_view, aten.view_as_real, aten.view_as_complex}
 _EXPORTS = {"numpy", "tolist", "item", "data_ptr", "__array__", "__dlpack__"}
 _EXPORTS |= {"__deepcopy__", "__reduce_ex__", "register_hook", "retain_grad", "backward", "requires_grad_"}
@@ -106,7 +106,7 @@ class Recorder:
         written = list(written_arguments(operation, args, kwargs))
         if any(map(table.is_protected, written)):
             self.refuse("it changes an input, a weight or a tensor outside itself in place")
-        if family in _SHAPE_ONLY or not any(map(table.is_tracked, _leaves(args, kwargs))):
+        if family in SHAPE_ONLY or not any(map(table.is_tracked, _leaves(args, kwargs))):
             return operation(*args, **kwargs)
         if not torch.is_grad_enabled():
             self.refuse("it uses no_grad or a custom autograd function")

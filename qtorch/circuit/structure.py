@@ -149,7 +149,7 @@ class Structure:
             return self._operator(part)
         if isinstance(part, list | tuple):
             return tuple([self._part(each, owner) for each in part])
-        if part is None or not (isinstance(part, int | float | complex) or hasattr(part, "shape")):
+        if part is None or not (isinstance(part, int | float | complex) or _is_array(part)):
             return Fixed(self._settings(part))
         origin, shape = self._origin(part), tuple(getattr(part, "shape", ()))
         per_row = bool(shape) and _is_broadcast(part, owner)
@@ -202,9 +202,13 @@ class Structure:
             inner = Structure([value], [])
             if inner.operations != (OPAQUE,):
                 return inner.operations, self._settings(inner.values)
-        elif hasattr(value, "shape") and self._origin(value) != TRAINED:
+        elif _is_array(value) and self._origin(value) != TRAINED:
             return _contents(value)
         raise _OpaqueError
+
+
+def _is_array(value: Any) -> bool:
+    return isinstance(getattr(value, "shape", None), tuple)
 
 
 def _number_kind(value: Any) -> str:
@@ -263,7 +267,7 @@ def rebuilt(value: Any, key: Any, stand_ins: Iterator[Tensor]) -> Any:
     if isinstance(key, Slot):
         return next(stand_ins)
     if isinstance(key, Fixed):
-        return as_array(value).copy() if getattr(value, "shape", None) is not None else value
+        return as_array(value).copy() if _is_array(value) else value
     if isinstance(key, Node):
         parts, settings = flatten(value)
         return unflatten(key.kind, rebuilt(parts, key.parts, stand_ins), settings)

@@ -4,8 +4,7 @@ import copy
 import functools
 import io
 import pickle
-from collections.abc import Iterator
-from types import CellType, FunctionType, MethodType, ModuleType
+from types import CellType, FunctionType, MethodType
 from typing import Any
 
 import cloudpickle
@@ -13,34 +12,10 @@ import numpy as np
 import pennylane as qml
 import torch
 
-from qtorch.circuit.guards import cell_contents
 from qtorch.circuit.pennylane_internals import is_lightning_state
+from qtorch.circuit.reach import SHARED, attributes, cell_contents, parts
 
 _OWNED = (torch.nn.Module, torch.Tensor)
-_SHARED = (type, ModuleType, qml.devices.Device)
-
-
-def _parts(value: Any) -> Iterator[Any]:
-    """What a value holds directly. A function's globals belong to its module, and are left out."""
-    if isinstance(value, FunctionType):
-        yield from (value.__defaults__, value.__kwdefaults__, *map(cell_contents, value.__closure__ or ()))
-    elif isinstance(value, MethodType):
-        yield from (value.__func__, value.__self__)
-    elif isinstance(value, functools.partial):
-        yield from (value.func, value.args, value.keywords)
-    elif isinstance(value, qml.QNode):
-        yield value.func
-    elif not isinstance(value, _SHARED):
-        yield from (
-            value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
-        )
-        yield from _attributes(value).values()
-
-
-def _attributes(value: Any) -> dict[str, Any]:
-    slots = (name for base in type(value).__mro__ for name in vars(base).get("__slots__", ()))
-    named = {name: getattr(value, name) for name in slots if name[:2] != "__" and hasattr(value, name)}
-    return named | dict(getattr(value, "__dict__", {}))
 
 
 def _reaches_copied(value: Any, memo: dict[int, Any]) -> bool:
@@ -49,7 +24,7 @@ def _reaches_copied(value: Any, memo: dict[int, Any]) -> bool:
     while todo:
         if isinstance(each := todo.pop(), _OWNED) or memo.get(id(each), each) is not each:
             return True
-        new = {id(part): part for part in _parts(each) if id(part) not in seen}
+        new = {id(part): part for part in parts(each) if id(part) not in seen}
         seen |= new
         todo += new.values()
     return False
@@ -64,9 +39,9 @@ def rebound(value: Any, memo: dict[int, Any]) -> Any:
     if not isinstance(value, qml.QNode) and not _reaches_copied(value, memo):
         return value
     if isinstance(value, MethodType):
-        return MethodType(*(rebound(each, memo) for each in _parts(value)))
+        return MethodType(*(rebound(each, memo) for each in parts(value)))
     if isinstance(value, functools.partial):
-        function, args, keywords = (rebound(each, memo) for each in _parts(value))
+        function, args, keywords = (rebound(each, memo) for each in parts(value))
         return functools.partial(function, *args, **keywords)
     if isinstance(value, tuple):
         items = [rebound(each, memo) for each in value]
@@ -78,7 +53,7 @@ def rebound(value: Any, memo: dict[int, Any]) -> Any:
     if isinstance(value, dict | list):
         for key in value if isinstance(value, dict) else range(len(value)):
             twin[key] = rebound(value[key], memo)
-    for name, each in ({"func": value.func} if isinstance(value, qml.QNode) else _attributes(value)).items():
+    for name, each in ({"func": value.func} if isinstance(value, qml.QNode) else attributes(value)).items():
         object.__setattr__(twin, name, rebound(each, memo))
     return twin
 
@@ -122,7 +97,7 @@ def dump(qnode: Any) -> tuple[bytes, list[Any]]:
     while todo:
         if id(each := todo.pop()) not in reached and not isinstance(each, _OWNED):
             reached[id(each)] = each
-            todo += _parts(each)
+            todo += parts(each)
     Pickler(stream := io.BytesIO()).dump(qnode)
     return stream.getvalue(), left_out
 
@@ -134,8 +109,8 @@ def _is_plain_data(value: Any) -> bool:
         def persistent_id(self, part: Any) -> int | None:
             return 0 if isinstance(part, _OWNED) else None
 
-    can_change = isinstance(value, list | dict | set | np.ndarray) or bool(_attributes(value))
-    if not can_change or isinstance(value, (*_SHARED, FunctionType, MethodType, qml.QNode)):
+    can_change = isinstance(value, list | dict | set | np.ndarray) or bool(attributes(value))
+    if not can_change or isinstance(value, (*SHARED, FunctionType, MethodType, qml.QNode)):
         return False
     try:
         Pickler(io.BytesIO()).dump(value)

@@ -5,6 +5,7 @@ is replayed, must therefore run outside the graph.
 """
 
 import itertools
+import operator
 import uuid
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -49,9 +50,11 @@ def call(handle: str, inputs: Tensor, weights: list[Tensor]) -> Tensor | None:
 
 
 def _kinds(tensors: Sequence[Tensor]) -> list[tuple[tuple[int, ...], torch.dtype]]:
-    """The shapes and dtypes of the inputs, with no rows, and of the weights."""
+    """The shapes and dtypes of the inputs, with no rows, and of the weights. The graph depends on them."""
     shapes = [(0, *tensors[0].shape[-1:]), *(each.shape for each in tensors[1:])]
-    return [(tuple(map(int, shape)), each.dtype) for shape, each in zip(shapes, tensors, strict=True)]
+    return [
+        (tuple(map(operator.index, shape)), each.dtype) for shape, each in zip(shapes, tensors, strict=True)
+    ]
 
 
 def _on_no_rows(method: Callable[..., Any], kinds: list, device: torch.device) -> Any:
@@ -72,7 +75,9 @@ def _is_one_operator(handle: str, kinds: list, device: torch.device, postpones: 
         return False
     entry.closed_over = tuple(choice.guard.tensors)  # As arguments they get gradients, and arrive up to date.
     names, holders = postponed_changes() if postpones else (set(), set())
-    return names.isdisjoint(choice.guard.names) and holders.isdisjoint(choice.guard.holders)
+    return names.isdisjoint(choice.guard.names | choice.guard.globals) and holders.isdisjoint(
+        choice.guard.holders
+    )
 
 
 @contextmanager

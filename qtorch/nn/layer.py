@@ -202,7 +202,7 @@ class QuantumLayer(qml.qnn.TorchLayer):
         errors = []
         for shown in (rows[0], rows[:1], rows):
             try:
-                with PENNYLANE_LOCK, without_trace():
+                with PENNYLANE_LOCK, without_trace(self.qnode.func):
                     return function(**{self.input_arg: shown}, **weights)
             except (IndexError, ValueError, RuntimeError) as error:
                 errors.append(error)
@@ -220,8 +220,13 @@ class QuantumLayer(qml.qnn.TorchLayer):
         (circuit, _, converts), tensors = self._prepare(inputs, weights), [inputs, *weights]
         if converts:
             working, result = _precisions(inputs, weights)
+            is_replayed = circuit.execution != "compiled"
+            if (
+                is_replayed and result.itemsize >= 4
+            ):  # As in TorchLayer, the function sees the inputs' precision.
+                working = result
             given = [in_precision(each, working).to(inputs.device) for each in tensors]
-            if circuit.execution != "compiled" and not (inputs.is_floating_point() or inputs.is_complex()):
+            if is_replayed and not (inputs.is_floating_point() or inputs.is_complex()):
                 given[0] = inputs  # The function may index with them.
             output = in_precision(circuit(given), result)
         else:

@@ -52,6 +52,8 @@ MIXING = {
     "maximum": lambda x: (x / x.max()).unbind(-1),
     "flip": lambda x: x.flip(0).unbind(-1),
     "detached": lambda x: (x - x.detach().min()).unbind(-1),
+    "hidden by a clamp": lambda x: (x / x.max().clamp(min=100)).unbind(-1),
+    "hidden by a zero": lambda x: (x + 0 * x.mean()).unbind(-1),
     "NumPy": lambda x: (x - torch.tensor(x.numpy().mean(0))).unbind(-1),
 }
 
@@ -179,6 +181,25 @@ def test_a_replayed_function_is_called_once_a_step_on_real_rows(read):
     seen.clear()
     torch.testing.assert_close(layer(inputs), read(inputs)[:, 0].cos())
     assert len(seen) == 1
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+@pytest.mark.parametrize("first", [lambda x: x[..., 0], lambda x: x[0]])
+def test_trial_calls_leave_nothing_behind(first, rows):
+    model, draws = nn.Module(), np.random.default_rng(0)
+    model.calls, model.log = 0, []
+
+    def circuit(inputs):
+        model.calls += 1
+        model.log.append(inputs.sum().item() + draws.random())
+        qml.RY(first(inputs) * model.calls, 0)
+        return qml.expval(qml.Z(0))
+
+    inputs = torch.ones(rows, 2)
+    output = QuantumLayer(circuit, {})(inputs)
+    counts = [1] * rows if first(inputs).shape == (rows,) else range(1, rows + 1)
+    torch.testing.assert_close(output, torch.tensor(counts).cos())
+    assert np.mod(model.log, 1) == pytest.approx(np.random.default_rng(0).random(max(counts)))
 
 
 def test_rows_of_one_structure_share_a_launch():

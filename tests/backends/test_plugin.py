@@ -349,6 +349,23 @@ def test_metric_tensor_and_batch_input():
     assert_same(lambda node: qml.jacobian(qml.batch_input(node, argnum=0))(x, w), embedded)
 
 
+def test_tools_that_expect_default_qubit():
+    def circuit(w, observable=lambda: qml.Z(0)):
+        qml.RX(w[0], 0)
+        qml.Snapshot("early")
+        qml.CRY(w[1], [0, 1])
+        return qml.expval(observable())
+
+    angles = pnp.array([0.3, 0.7])
+    assert_same(lambda node: (node(angles), qml.gradients.quantum_fisher(node)(angles)), circuit, wires=2)
+    node = qml.QNode(circuit, qml.device("qtorch.qubit"))
+    assert qml.snapshots(node)(angles)["early"] == pytest.approx([np.cos(0.15), 0, -1j * np.sin(0.15), 0])
+    assert node(angles.numpy(), lambda: qml.X(0) @ qml.Y(0)) == pytest.approx(1j * np.cos(0.3))
+    single = torch.tensor([0.3, 0.7], requires_grad=True)
+    differences = node.update(diff_method="finite-diff", gradient_kwargs={"h": 2**-22})
+    assert torch.autograd.grad(differences(single), single)[0][0] == pytest.approx(-np.sin(0.3), abs=1e-4)
+
+
 def test_circuits_from_qiskit_and_qasm():
     from qiskit import QuantumCircuit, qasm2
     from qiskit.circuit import Parameter

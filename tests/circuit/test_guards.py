@@ -138,7 +138,22 @@ def cached_object():
     return lambda: settings().value, lambda: setattr(settings(), "value", 0.9)
 
 
+def on_a_parameter():
+    parameter = torch.nn.Parameter(torch.ones(()))
+    parameter.angle = 0.1
+    return lambda: parameter.angle, lambda: setattr(parameter, "angle", 0.9)
+
+
+def in_module_containers():
+    modules = torch.nn.ModuleDict({"a": torch.nn.ModuleList([torch.nn.Hardtanh(0.0, 0.1)])})
+    parameters = torch.nn.ParameterList([torch.ones((), dtype=torch.float64)])
+    return lambda: modules["a"][0](parameters[0]), lambda: setattr(modules["a"][0], "max_val", 0.9)
+
+
 CHANGES = {
+    "attribute of a parameter": on_a_parameter,
+    "module containers": in_module_containers,
+    "item of hparams": held_in(lambda: Tuned().hparams, lambda h: h["a"], lambda h: h.update(a=0.9)),
     "attribute on a subclass": subclass_attribute,
     "replaced property": replaced_property,
     "assigned defaults": assigned_defaults,

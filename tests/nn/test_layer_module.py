@@ -285,6 +285,21 @@ def test_compile_sees_what_forward_has_just_written(write, backend):
         torch.testing.assert_close(compiled(torch.ones(2, 1), scale.clone()), scale.cos().expand(2))
 
 
+def test_compile_a_circuit_that_calls_a_linear_map():
+    linear, inputs = torch.nn.Linear(2, 1), torch.ones(3, 2)
+
+    def circuit(inputs):
+        qml.RY(linear(inputs)[..., 0], 0)
+        return qml.expval(qml.Z(0))
+
+    outputs = (
+        torch.compile(QuantumLayer(circuit, {}), fullgraph=True, backend="aot_eager")(inputs),
+        linear(inputs)[:, 0].cos(),
+    )
+    torch.testing.assert_close(*outputs)
+    torch.testing.assert_close(*(torch.autograd.grad(each.sum(), linear.weight) for each in outputs))
+
+
 def test_pennylane_draws_and_counts_a_layer(layer, inputs):
     peer = qml.qnn.TorchLayer(layer.qnode, {"w": layer.w.shape}, {"w": layer.w.detach()})
     assert qml.draw(layer, level="device")(inputs[0]) == qml.draw(peer, level="device")(inputs[0])

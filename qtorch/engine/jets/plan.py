@@ -1,0 +1,151 @@
+"""Write a program as the tables of the jet kernel."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from qtorch.circuit.program import (
+    CONSTANT,
+    Angle,
+    Controls,
+    Marginal,
+    Program,
+    Reflection,
+    Rotation,
+    Unitary,
+    Word,
+)
+from qtorch.engine.jets.kernel import MATRIX, REFLECTION, TURN, Expectation, Gate, Matrix, Plan, Reading
+from qtorch.engine.jets.sweeps import Masks, Permutation
+
+MAX_MATRIX_WIRES = 6
+"""A wider dense gate is one large matrix product, which torch does as well."""
+
+
+def has_jets(program: Program) -> bool:
+    """Whether the kernel can run a program. It undoes each gate, and differentiates angles and amplitudes."""
+    return not program.is_noisy and not any(
+        isinstance(gate, Unitary) and (gate.varies or gate.lossy or len(gate.wires) > MAX_MATRIX_WIRES)
+        for gate in program.gates
+    )
+
+
+def _count_y(word: Word) -> int:
+    return sum(letter == "Y" for _, letter in word)
+
+
+def _is_complex(program: Program) -> bool:
+    return (
+        (program.preparation is not None and program.preparation.amplitudes.imaginary is not None)
+        or any(isinstance(gate, Rotation) and _count_y(gate.word) % 2 == 0 for gate in program.gates)
+        or any(isinstance(gate, Unitary) and gate.matrix.imaginary is not None for gate in program.gates)
+    )
+
+
+def _lane_candidates(program: Program) -> list[int]:
+    """The wires that no dense gate touches. Moving lanes takes time, so the least flipped come first."""
+    dense = {wire for gate in program.gates if isinstance(gate, Unitary) for wire in gate.wires}
+    flipped = Counter(
+        gate.wire for gate in program.gates if isinstance(gate, Reflection) and gate.name != "Z"
+    )
+    for gate in program.gates:
+        if isinstance(gate, Rotation):
+            flipped.update(wire for wire, letter in gate.word if letter != "Z")
+    return sorted(set(range(program.wires)) - dense, key=lambda wire: flipped[wire])
+
+
+def _outcomes(bits: Sequence[int]) -> np.ndarray:
+    """The sum of each subset of the numbers, with the first as the most significant bit."""
+    sums = np.zeros(1, np.int64)
+    for bit in bits:
+        sums = (sums[:, None] + [0, bit]).ravel()
+    return sums
+
+
+class _Layout:
+    """From its lowest bit, an index holds the wires in the lanes, any imaginary part, and other wires."""
+
+    def __init__(self, program: Program, lane_wires: int) -> None:
+        self.program, self.is_complex = program, _is_complex(program)
+        in_lanes = _lane_candidates(program)[:lane_wires]
+        self.lane_wires = len(in_lanes)
+        others = [wire for wire in range(program.wires) if wire not in in_lanes]
+        self.imaginary = self.is_complex << self.lane_wires
+        self.bit = {wire: 1 << place for place, wire in enumerate(in_lanes)}
+        self.bit |= {wire: 1 << place for place, wire in enumerate(others, self.lane_wires + self.is_complex)}
+        self.matrices: list[Matrix] = []
+
+    def permutation(self, word: Word, controls: Controls = (), quarter_turns: int = 0) -> Permutation:
+        """``(-i) ** quarter_turns`` times a Pauli word. Each Y is ``-i Z X``."""
+        quarter_turns += _count_y(word)
+        swaps_parts = self.imaginary if quarter_turns % 2 else 0
+        masks = (
+            swaps_parts + sum(self.bit[wire] for wire, letter in word if letter != "Z"),
+            swaps_parts + sum(self.bit[wire] for wire, letter in word if letter != "X"),
+            sum(self.bit[wire] for wire, _ in controls),
+            sum(self.bit[wire] for wire, bit in controls if bit),
+        )
+        packs, lanes = zip(*(divmod(mask, 1 << self.lane_wires) for mask in masks), strict=True)
+        return Permutation(Masks(*packs), Masks(*lanes), -1.0 if quarter_turns & 2 else 1.0)
+
+    def gates(self) -> Iterator[Gate]:
+        for gate in self.program.gates:
+            if isinstance(gate, Rotation):
+                yield self._turn(gate.word, gate.controls, gate.angle)
+            elif isinstance(gate, Reflection):
+                word = ((gate.wire, "X" if gate.name == "X" else "Z"),)
+                yield Gate(REFLECTION, self.permutation(word, gate.controls), CONSTANT, 0, 0.0, 0.0)
+                if gate.name == "H":
+                    yield self._turn(((gate.wire, "Y"),), gate.controls, Angle.constant(math.pi / 2))
+            else:
+                assert isinstance(gate, Unitary)
+                real, imaginary = gate.matrix
+                places = _outcomes([self.bit[wire] >> self.lane_wires for wire in gate.wires])
+                yield Gate(MATRIX, self.permutation(()), CONSTANT, len(self.matrices), 0.0, 0.0)
+                self.matrices.append(Matrix(real, -1 if imaginary is None else imaginary, places))
+
+    def reading(self, marginal: Marginal) -> Reading:
+        step = 2 if marginal.amplitudes else 1
+        strides = {self.bit[wire]: step << place for place, wire in enumerate(reversed(marginal.wires))}
+        controls = required = 0
+        if marginal.amplitudes:
+            strides[self.imaginary] = 1
+            controls = sum(bit for wire, bit in self.bit.items() if wire not in marginal.wires)
+            required = sum(self.bit[wire] for wire in marginal.ones)
+        listed = [strides.get(1 << place, 0) for place in range(self.program.wires + self.is_complex)]
+        offsets = _outcomes(listed[: self.lane_wires][::-1])
+        return Reading(
+            not marginal.amplitudes, marginal.column, listed[self.lane_wires :], offsets, controls, required
+        )
+
+    def prepared(self) -> np.ndarray:
+        """The index of each real part that is given, and then of each imaginary one."""
+        if (start := self.program.preparation) is None:
+            return np.zeros(0, np.int64)
+        real, imaginary = start.amplitudes
+        places = _outcomes([self.bit[wire] for wire in start.wires])[: self.program.operands[real].size]
+        return places if imaginary is None else np.concatenate([places, places + self.imaginary])
+
+    def _turn(self, word: Word, controls: Controls, angle: Angle) -> Gate:
+        return Gate(TURN, self.permutation(word, controls, 1), *angle.times(0.5))
+
+
+def plan_jets(program: Program, lane_wires: int) -> Plan:
+    """The tables for a program that `has_jets`, with up to ``lane_wires`` of its wires in the lanes."""
+    layout = _Layout(program, lane_wires)
+    return Plan(
+        gates=list(layout.gates()),
+        matrices=layout.matrices,
+        expectations=[
+            Expectation(layout.permutation(word), column, coefficient)
+            for column, coefficient, word in program.terms
+            if layout.is_complex or _count_y(word) % 2 == 0  # The others vanish in a real state.
+        ],
+        readings=[layout.reading(marginal) for marginal in program.marginals],
+        prepared=layout.prepared(),
+        packs=1 << program.wires + layout.is_complex - layout.lane_wires,
+        lane_wires=layout.lane_wires,
+        is_complex=layout.is_complex,
+    )

@@ -1,0 +1,184 @@
+"""Compute a program's higher derivatives on the jet kernel, without autograd."""
+
+import inspect
+import struct
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numba import types
+from torch import Tensor
+
+from qtorch.circuit.program import Program
+from qtorch.circuit.split import split
+from qtorch.engine import kernels
+from qtorch.engine.blueprint import Precision
+from qtorch.engine.buffers import borrow, give_back
+from qtorch.engine.compiler import announce_compiling
+from qtorch.engine.jets.amplitudes import Normalisation
+from qtorch.engine.jets.kernel import SPARE_PACKS, Call, Plan, run_jets
+from qtorch.engine.jets.plan import plan_jets
+from qtorch.engine.jets.sweeps import combine
+from qtorch.engine.job import MIN_CYCLES_PER_WORKER
+from qtorch.engine.kernels.primitive import KERNEL
+from qtorch.engine.kernels.simd import PACK_BYTES
+from qtorch.engine.kernels.spans import Memory, layout, numba_type
+from qtorch.engine.memory import require_memory
+from qtorch.engine.numba_internals import c_function, keep_on_disk
+from qtorch.engine.threads import Kernel
+from qtorch.files import source_digest
+
+CACHED_BYTES = 256 << 10
+"""Wires take the place of rows in the lanes as far as that keeps a worker's states within this size."""
+WORKERS_BYTES = 1 << 30
+"""Fewer workers run where their states would together exceed this."""
+CYCLES_PER_PACK, CYCLES_PER_GATE = 2, 60
+_CALL = struct.Struct(layout(Call))
+
+
+@cache
+def _compiled(bits: int) -> Any:
+    tables = (types.CPointer(numba_type(table, bits, False)) for table in (Plan, Call))
+    kernel = c_function(run_jets, types.int64(*tables, types.int64, types.int64, types.int64), **KERNEL)
+    files = (Path(inspect.getfile(function)) for function in (run_jets, combine))
+    keep_on_disk(kernel, source_digest(kernels, *files), announce_compiling)
+    kernel.compile()
+    return kernel
+
+
+def _span(array: np.ndarray | None) -> tuple[int, int]:
+    return (0, 0) if array is None else (array.ctypes.data, array.size)
+
+
+class JetSimulator:
+    """The derivatives of one program that `has_jets`, in one precision, along one or more directions.
+
+    ``tensors`` holds the operands, and then as many tangents for each direction, where None stands for zero.
+    All are contiguous CPU tensors. An operand and its tangents are given for each row if ``per_row`` says so.
+    """
+
+    def __init__(self, program: Program, dtype: torch.dtype) -> None:
+        self._program, self._dtype, self._precision = program, dtype, Precision(torch.finfo(dtype).bits)
+        self._parts = [part for part in split(program) if part.wires]
+        self._sizes = [operand.size for operand in program.operands]
+        parts = program.preparation.amplitudes if program.preparation else ()
+        self._amplitudes = [index for index in parts if index is not None]
+        self._plans: dict[tuple[int, int], tuple[Plan, Kernel, Memory]] = {}
+
+    def derivative(self, tensors: Sequence[Tensor | None], per_row: Sequence[bool], rows: int) -> Tensor:
+        """The mixed derivative of the outputs along all the directions, as ``(rows, columns)``."""
+        require_memory(8 * rows * self._program.columns, "The output")
+        output = np.zeros((rows, self._program.columns))
+        start, _ = self._start(tensors, rows)
+        self._run(tensors, per_row, rows, [None] * len(per_row), None, output, start, None)
+        return torch.from_numpy(output.astype(self._precision.dtype, copy=False))
+
+    def gradients(
+        self,
+        tensors: Sequence[Tensor | None],
+        per_row: Sequence[bool],
+        rows: int,
+        cotangent: Tensor,
+        wanted: Sequence[bool],
+    ) -> list[Tensor]:
+        """The gradient of ``cotangent . derivative`` for each ``wanted`` operand."""
+        sums = [
+            np.zeros((rows if own else torch.get_num_threads(), size)) if want else None
+            for size, own, want in zip(self._sizes, per_row, wanted, strict=True)
+        ]
+        start, normalisation = self._start(tensors, rows)
+        pulled = np.zeros_like(start) if any(wanted[index] for index in self._amplitudes) else None
+        self._run(tensors, per_row, rows, sums, cotangent, None, start, pulled)
+        pulled_parts: dict[int, np.ndarray] = {}
+        if pulled is not None:
+            last = (normalisation.pull_back(pulled) if normalisation else pulled)[-1]
+            pulled_parts = dict(zip(self._amplitudes, np.hsplit(last, len(self._amplitudes)), strict=True))
+
+        gradients = []
+        for index, (total, operand) in enumerate(zip(sums, tensors, strict=False)):
+            if total is not None and operand is not None:
+                if index in pulled_parts:
+                    total += (
+                        pulled_parts[index] if per_row[index] else pulled_parts[index].sum(0) / len(total)
+                    )
+                summed = (total if per_row[index] else total.sum(0)).reshape(tuple(operand.shape))
+                gradients.append(torch.from_numpy(summed.astype(self._precision.dtype, copy=False)))
+        return gradients
+
+    def _start(self, tensors: Sequence[Tensor | None], rows: int) -> tuple[Any, Normalisation | None]:
+        """The jet of the starting amplitudes, if any, with the imaginary parts after the real ones."""
+        if (preparation := self._program.preparation) is None:
+            return None, None
+        count, size = len(self._sizes), self._sizes[self._amplitudes[0]]
+        shape = 1 << len(tensors) // count - 1, rows, len(self._amplitudes) * size
+        require_memory(4 * self._dtype.itemsize * int(np.prod(shape)), "The derivatives of the amplitudes")
+        jet: np.ndarray = np.zeros(shape, self._precision.dtype)
+        for part, index in enumerate(self._amplitudes):
+            for place, tensor in enumerate(tensors[index::count]):
+                if tensor is not None:
+                    own = jet[1 << place >> 1, :, part * size : (part + 1) * size]
+                    own[:] = tensor.numpy(force=True).reshape(-1, size)
+        if preparation.norm != "divide":
+            return jet, None
+        normalisation = Normalisation(jet)
+        return normalisation.state, normalisation
+
+    def _plan(self, index: int, rows: int, shift: int) -> tuple[Plan, Kernel, Memory]:
+        """Wires fill the lanes that rows leave empty, and more of them where the states are large."""
+        part, lane_bits = self._parts[index], self._precision.lane_bits
+        oversize = (2 * PACK_BYTES << part.wires + shift).bit_length() - CACHED_BYTES.bit_length()
+        lane_wires = min(lane_bits, max(0, oversize, lane_bits - (rows - 1).bit_length()))
+        size = PACK_BYTES << max(0, part.wires - lane_wires) + shift
+        require_memory(size, f"A state of {part.wires} entangled wires, with its derivatives,")
+        if (index, lane_wires) not in self._plans:
+            plan, memory = plan_jets(part, lane_wires), Memory()
+            kernel = Kernel(_compiled(self._precision.bits), memory.store([plan])[0])
+            self._plans[index, lane_wires] = plan, kernel, memory
+        return self._plans[index, lane_wires]
+
+    def _run(
+        self,
+        tensors: Sequence[Tensor | None],
+        per_row: Sequence[bool],
+        rows: int,
+        sums: Sequence[np.ndarray | None],
+        cotangent: Tensor | None,
+        output: np.ndarray | None,
+        start: np.ndarray | None,
+        pulled: np.ndarray | None,
+    ) -> None:
+        count, back, lanes = len(per_row), cotangent is not None, self._precision.lanes
+        directions, threads = len(tensors) // count - 1, torch.get_num_threads()
+        strides = [size if own else 0 for size, own in zip(self._sizes, per_row, strict=True)]
+        words: list[int] = []
+        for place, tensor in enumerate(tensors):
+            words += (0, 0, 0) if tensor is None else (tensor.data_ptr(), 1, strides[place % count])
+        for total, size, stride in zip(sums, self._sizes, strides, strict=True):
+            words += *_span(total), stride, size - stride
+        table = np.array(words, np.int64)
+        address = table.ctypes.data
+        spans = [address, len(tensors), address + 3 * table.itemsize * len(tensors), count]
+        spans += 0 if cotangent is None else cotangent.data_ptr(), back
+        spans += *_span(output), *_span(start), *_span(pulled)
+
+        for index in range(len(self._parts) if rows else 0):
+            plan, kernel, _ = self._plan(index, rows, directions + back)
+            side = max((len(matrix.places) for matrix in plan.matrices), default=0)
+            packs = plan.packs << directions + back
+            share = SPARE_PACKS + packs + 2 * len(plan.gates) + 2 * side * (side + 1)
+            share += 8 - share % 8  # Workers must not share a cache line.
+            require_memory(share * PACK_BYTES, "A state with its derivatives")
+            groups = -(-rows // (lanes >> plan.lane_wires))
+            steps = len(plan.gates) * (1 + back) + len(plan.expectations) + len(plan.readings)
+            cycles = groups * steps * (CYCLES_PER_PACK * packs + CYCLES_PER_GATE)
+            limits = threads, groups, cycles // MIN_CYCLES_PER_WORKER, WORKERS_BYTES // (share * PACK_BYTES)
+            workers = max(1, min(limits))
+            memory = borrow(workers * share * PACK_BYTES)
+            aliases = memory.address, workers * share, memory.address, workers * share * lanes
+            packed = _CALL.pack(rows, self._program.columns, workers, directions, *spans, *aliases)
+            call = np.frombuffer(packed, np.int64)
+            kernel.at_once(call.ctypes.data, workers, back, 0, cycles)
+            give_back(memory)

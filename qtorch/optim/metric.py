@@ -13,8 +13,9 @@ from qtorch.nn import QuantumLayer
 # Differences of states hold for any use of a weight (shared, scaled, in any gate), where shift rules do not.
 # In double precision this shift leaves a relative error near 1e-7.
 _SHIFT = 1e-7
-_CHUNK_BYTES = 2**25
+_CHUNK_BYTES = 2**23
 _MAX_BYTES = 2**31
+_BLOCK_WEIGHTS = 48
 
 
 def metric_tensor(layer: QuantumLayer, inputs: Tensor) -> Tensor:
@@ -92,9 +93,20 @@ def _shifted(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 
 def _summed_metric(states: Tensor) -> Tensor:
-    """From `states` (1 + size, rows, amplitudes) at `_shifted` weights, the sum of the rows' metrics."""
-    differences = states[1:] - states[0]
+    """The sum of the rows' metrics. Uses up `states` (1 + size, rows, amplitudes), at `_shifted` weights."""
+    states = states.contiguous()  # If no weight reaches the state, `vmap` repeats one in place.
+    state, differences = states[0], states[1:].sub_(states[0])
     # Re⟨a|b⟩ is the dot product of the real views, which halves the work.
-    flat = torch.view_as_real(differences).flatten(1)
-    overlaps = torch.view_as_real(torch.einsum("pra,ra->pr", differences, states[0].conj())).flatten(1)
-    return (flat @ flat.T - overlaps @ overlaps.T) / _SHIFT**2
+    parts = torch.view_as_real(differences).flatten(2)
+    both = torch.view_as_real(torch.stack([state, 1j * state], 1)).flatten(2)
+    overlaps = (both @ parts.permute(1, 2, 0)).flatten(0, 1).T
+    return (_gram(parts.flatten(1)) - overlaps @ overlaps.T) / _SHIFT**2
+
+
+def _gram(vectors: Tensor) -> Tensor:
+    """``vectors @ vectors.T``. It is symmetric, so the blocks above the diagonal are not multiplied out."""
+    lower = vectors.new_zeros(len(vectors), len(vectors))
+    for start in range(0, len(vectors), _BLOCK_WEIGHTS):
+        end = start + _BLOCK_WEIGHTS
+        lower[start:end, :end] = vectors[start:end] @ vectors[:end].T
+    return lower.tril() + lower.tril(-1).T

@@ -58,7 +58,7 @@ def _lane_candidates(program: Program) -> list[int]:
 
 def _outcomes(bits: Sequence[int]) -> np.ndarray:
     """The sum of each subset of the numbers, with the first as the most significant bit."""
-    sums = np.zeros(1, np.int64)
+    sums: np.ndarray = np.zeros(1, np.int64)
     for bit in bits:
         sums = (sums[:, None] + [0, bit]).ravel()
     return sums

@@ -68,10 +68,12 @@ class JetSimulator:
         self._amplitudes = [index for index in parts if index is not None]
         self._plans: dict[tuple[int, int], tuple[Plan, Kernel, Memory]] = {}
 
-    def derivative(self, tensors: Sequence[Tensor | None], per_row: Sequence[bool], rows: int) -> Tensor:
-        """The mixed derivative of the outputs along all the directions, as ``(rows, columns)``."""
+    def derivative(
+        self, tensors: Sequence[Tensor | None], per_row: Sequence[bool], rows: int, shape: tuple[int, ...]
+    ) -> Tensor:
+        """The mixed derivative of the ``rows * columns`` outputs along all directions, in the given shape."""
         require_memory(8 * rows * self._program.columns, "The output")
-        output = np.zeros((rows, self._program.columns))
+        output = np.zeros(shape)
         start, _ = self._start(tensors, rows)
         self._run(tensors, per_row, rows, [None] * len(per_row), None, output, start, None)
         return torch.from_numpy(output.astype(self._precision.dtype, copy=False))

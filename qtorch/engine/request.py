@@ -1,0 +1,100 @@
+"""Describe one call of a derivative: its circuit, its rows, and how its tensors divide into directions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from torch import Tensor
+
+from qtorch.engine.direct.simulator import DirectSimulator
+from qtorch.engine.jets.plan import has_jets
+from qtorch.engine.jets.simulator import JetSimulator
+from qtorch.engine.simulator import Simulator as PlannedSimulator
+from qtorch.torch_internals import is_legacy_batched
+
+Simulator = PlannedSimulator | DirectSimulator
+Tensors = Sequence[Any]
+"""The operands, and then as many tangents for each direction. A tangent of None is zero."""
+
+_jet_simulators: WeakKeyDictionary[Simulator, JetSimulator | None] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """What a call needs besides tensors. It is no tuple, since ``torch.func`` would walk through one."""
+
+    simulator: Simulator
+    rows: int
+    shape: tuple[int, ...]
+    per_row: tuple[bool, ...]
+    wanted: tuple[bool, ...] = ()
+
+    @staticmethod
+    def of(simulator: Simulator, rows: int, shape: tuple[int, ...]) -> "Request":
+        return Request(simulator, rows, shape, tuple([each.per_row for each in simulator.program.operands]))
+
+    def first_order(self) -> Simulator:
+        """The simulator for operands that ``vmap`` may have spread over the rows."""
+        is_same = self.per_row == tuple([each.per_row for each in self.simulator.program.operands])
+        return self.simulator if is_same else self.simulator.with_per_row(self.per_row)
+
+    def jets(self) -> Any:
+        """The `JetSimulator`, or None if it cannot run the circuit."""
+        if (simulator := self.simulator) not in _jet_simulators:
+            runs = simulator.device.type == "cpu" and has_jets(simulator.program)
+            _jet_simulators[simulator] = JetSimulator(simulator.program, simulator.dtype) if runs else None
+        return _jet_simulators[simulator]
+
+    def needs_torch(self, tensors: Tensors) -> bool:
+        """Whether a further derivative along these tensors must go through `eager`."""
+        return self.jets() is None or is_batched_by_autograd(tensors)
+
+    def groups(self, tensors: Tensors) -> list[Tensors]:
+        """The operands, and then the tangents of each direction."""
+        count = len(self.per_row)
+        return [tensors[start : start + count] for start in range(0, len(tensors), count)]
+
+    def without(self, tensors: Tensors, direction: int) -> Tensors:
+        """The same tensors, less those of one direction. Directions count from 1."""
+        count = len(self.per_row)
+        return (*tensors[: direction * count], *tensors[(direction + 1) * count :])
+
+
+def is_batched_by_autograd(tensors: Tensors) -> bool:
+    """The batching behind ``is_grads_batched`` and ``vectorize=True`` has no rules for custom functions."""
+    return any(each is not None and is_legacy_batched(each) for each in tensors)
+
+
+def any_given(tensors: Tensors) -> bool:
+    return any(each is not None for each in tensors)
+
+
+def _fold(tensor: Tensor, dim: int | None, copies: int, rows: int, size: int, per_row: bool) -> Tensor:
+    """Merge the dimension that ``vmap`` maps over into the rows."""
+    if dim is not None and (per_row or rows == 1):
+        return tensor.movedim(dim, 0).reshape(copies * rows, size)
+    stacked = tensor[None] if dim is None else tensor.movedim(dim, 0)
+    table = stacked.reshape(len(stacked), rows if per_row else 1, size)
+    return table.expand(copies, rows, size).reshape(copies * rows, size)
+
+
+def fold_all(
+    request: Request, tensors: Tensors, dims: Sequence[int | None], copies: int
+) -> tuple[Request, Tensors]:
+    """`_fold` each operand, with its tangents, that differs between the copies or needs their gradients."""
+    count, operands = len(request.per_row), request.simulator.program.operands
+    wanted = request.wanted or (False,) * count
+    per_row = tuple(
+        request.per_row[index] or wanted[index] or any_given(dims[index::count]) for index in range(count)
+    )
+    folded = list(tensors)
+    for place, (tensor, dim) in enumerate(zip(tensors, dims, strict=True)):
+        if per_row[index := place % count] and tensor is not None:
+            folded[place] = _fold(
+                tensor, dim, copies, request.rows, operands[index].size, request.per_row[index]
+            )
+    merged = Request(
+        request.simulator, copies * request.rows, (copies, *request.shape), per_row, request.wanted
+    )
+    return merged, folded

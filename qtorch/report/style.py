@@ -26,7 +26,12 @@ from qtorch.files import atomic_write
 
 _HEADER_INCHES = 0.27
 _FONT = "Fira Sans Plain"
-_FACES = {"Regular": ("normal", 400), "Italic": ("italic", 400), "Bold": ("normal", 700)}
+_FACES = {
+    "Regular": ("normal", 400),
+    "Italic": ("italic", 400),
+    "Bold": ("normal", 700),
+    "BoldItalic": ("italic", 700),
+}
 # mplhep sizes its text for a figure ten inches wide. Ours are drawn near their size on the page.
 _SIZED = ("figure.", "savefig.", "font.", "mathtext.", "lines.", "errorbar.", "patch.", "legend.")
 _LEFT_OUT = ("size", "width", "pad", "margin", "autolimit_mode", "formatter.limits", "min_exponent")

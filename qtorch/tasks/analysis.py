@@ -87,7 +87,9 @@ def selection(data: ClassificationData, folds: Sequence[Fold], result: BinarySco
     counts = expected_counts(BinaryScores(passes, result.labels, result.weights), yields, np.array([0.5]))
     z, error = (float(each[0]) for each in counts.significance())
     words = (
-        f"score > {cuts[0]:.4g}" if len(cuts) == 1 else f"the folds' cuts, {min(cuts):.4g} to {max(cuts):.4g}"
+        f"score > {cuts[0]:.4g}"
+        if min(cuts) == max(cuts)
+        else f"the folds' cuts, {min(cuts):.4g} to {max(cuts):.4g}"
     )
 
     metrics, finding = {"test/significance_cut": float(np.median(cuts))}, "too few test events pass to say"
@@ -95,7 +97,7 @@ def selection(data: ClassificationData, folds: Sequence[Fold], result: BinarySco
         s, b = float(counts.signal[0]), float(counts.background[0])
         metrics |= {"test/significance": z, "test/significance_error": error}
         metrics |= {"test/expected_signal": s, "test/expected_background": b}
-        finding = f"{with_error(z, error)}, from s = {s:,.4g} and b = {b:,.5g}"
+        finding = f"{with_error(z, error)}, from s = {_count(s)} and b = {_count(b)}"
 
     def sections() -> list[Section]:
         spectators = [
@@ -147,3 +149,7 @@ def class_sample(data: ClassificationData, examples: Examples, rows: int) -> Exa
     members = [np.flatnonzero(labels == index) for index in range(len(data.classes))]
     drawn = [random.choice(each, min(share, len(each)), replace=False) for each in members]
     return examples.take(np.sort(np.concatenate(drawn)))
+
+
+def _count(events: float) -> str:
+    return f"{events:,.0f}" if events >= 100 else f"{events:.3g}"

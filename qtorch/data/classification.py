@@ -13,10 +13,11 @@ from lightning import LightningDataModule
 
 from qtorch.arguments import Count, Seed, Share, checked
 from qtorch.checks import require_fractions
+from qtorch.data import format1
 from qtorch.data.batches import Batches
 from qtorch.data.examples import MEMORY_VALUES, Examples
 from qtorch.data.familiar import measure_sizes, row_marks, sampled_rows, unit_warnings
-from qtorch.data.labels import Label, class_indices, find_classes
+from qtorch.data.labels import Label, class_indices, find_classes, sorted_labels
 from qtorch.data.splits import at_most, split_rows
 from qtorch.data.weights import balanced, positive_weights
 from qtorch.nn.kernel import WeightedBatch
@@ -53,6 +54,8 @@ class ClassificationData(LightningDataModule, ABC):
         balance: Whether each class has the same total weight in the loss. By default it does if the events
             have weights. The metrics always use the physical weights.
     """
+
+    _is_format1 = False
 
     @checked
     def __init__(
@@ -92,6 +95,10 @@ class ClassificationData(LightningDataModule, ABC):
     def read(self, path: Path) -> Examples:
         """The examples in a file, with labels if it has them."""
 
+    def follow_format1(self) -> None:
+        """Choose features, order classes, split and weight as release 0.2.0 did, for a run that it began."""
+        self._is_format1, self.balance = True, False
+
     def sources(self) -> tuple[Source, Source | None]:
         """The data to split, and the test set if it is separate. Override this for data that has no path."""
         if self.path is None:
@@ -129,7 +136,10 @@ class ClassificationData(LightningDataModule, ABC):
                 )
             separate = self.source(self.test_path)
         assert main.examples.labels is not None
-        self.classes = find_classes(main.examples.labels, self.chosen_classes, self.positive)
+        chosen = self.chosen_classes
+        if chosen is None and self._is_format1:
+            chosen = sorted_labels(main.examples.labels)
+        self.classes = find_classes(main.examples.labels, chosen, self.positive)
         self._split(self._known_classes(main), None if separate is None else self._known_classes(separate))
         self.generated = main.generated or (separate or main).generated
         self.origins = {"training": main.origin, "validation": main.origin, "test": (separate or main).origin}
@@ -281,7 +291,8 @@ class ClassificationData(LightningDataModule, ABC):
         """Set `training`, `validation` and `test`, which is drawn from the `pool` unless it is given."""
         if test is not None and pool.weights is not None and test.weights is None:
             raise ValueError("The test data lacks the event weights that the training data has.")
-        rows = split_rows(pool, self.validation_fraction, self.test_fraction, test, self.split_seed)
+        split = format1.split_rows if self._is_format1 else split_rows
+        rows = split(pool, self.validation_fraction, self.test_fraction, test, self.split_seed)
         if (self.sizes["train_size"] or 0) > len(rows[0]):
             raise ValueError(f"data.train_size exceeds the {len(rows[0]):,} examples left for training.")
         whole = [pool.take(rows[0]), pool.take(rows[1]), pool.take(rows[2]) if test is None else test]

@@ -44,6 +44,12 @@ def tidy_labels(values: Any) -> np.ndarray:
     return numbers.to_numpy(np.int64)[codes]
 
 
+def sorted_labels(labels: np.ndarray) -> list[Label]:
+    """The distinct labels, in numerical or alphabetical order."""
+    found = pd.unique(labels).tolist()
+    return sorted(found, key=lambda label: (label.casefold(), label) if isinstance(label, str) else label)
+
+
 def find_classes(
     labels: np.ndarray, chosen: Sequence[Label] | None = None, positive: Label | None = None
 ) -> list[Label]:
@@ -51,8 +57,7 @@ def find_classes(
 
     Of two classes, the `positive` one comes second. It must be given unless the order is chosen or evident.
     """
-    found = pd.unique(labels).tolist()
-    found.sort(key=lambda label: (label.casefold(), label) if isinstance(label, str) else label)
+    found = sorted_labels(labels)
     if chosen is not None and not isinstance(chosen, list | tuple):
         raise ValueError(f"data.classes must be a list such as [0,1], not {chosen!r}.")
     classes = found if chosen is None else list(dict.fromkeys(tidy_labels(chosen).tolist()))

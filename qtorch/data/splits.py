@@ -21,7 +21,7 @@ def split_rows(
     With a separate `test` set, the last is empty, and copies of its rows are in none. Copies within the pool
     stay together. A row of zero weight can only be a test row.
     """
-    strata = _strata(pool)
+    strata = strata_of(pool)
     first = first_copies(np.asarray(pool.inputs), strata) if pool.fits_in_memory else None
     is_free = np.ones(len(pool), bool)
     if first is not None:
@@ -35,11 +35,11 @@ def split_rows(
     is_test = np.zeros(len(pool), bool)
     is_usable = np.ones(len(pool), bool) if pool.weights is None else pool.weights != 0
     if test is None:
-        is_test = _draw(pool, strata, is_free, max(least, round(test_fraction * total)), seed)
+        is_test = draw(pool, strata, is_free, max(least, round(test_fraction * total)), seed)
     else:
         is_usable &= ~_copies_test_rows(pool, test)
     count = max(least, round(validation_fraction * total))
-    is_validation = _draw(pool, strata, is_free & is_usable & ~is_test, count, seed)
+    is_validation = draw(pool, strata, is_free & is_usable & ~is_test, count, seed)
     if first is not None:
         is_test, is_validation = is_test[first], is_validation[first]
     parts = is_usable & ~is_test & ~is_validation, is_usable & is_validation, is_test
@@ -51,7 +51,7 @@ def at_most(examples: Examples, count: int | None, seed: int) -> Examples:
     if count is None or count >= len(examples):
         return examples
     order = np.random.RandomState(seed).permutation(len(examples))
-    strata = _strata(examples)[order]
+    strata = strata_of(examples)[order]
     members = [np.flatnonzero(strata == stratum) for stratum in range(strata.max() + 1)]
     places = np.concatenate([each[:count] for each in members])
     # Each class is spread evenly along the queue, with one of each at the front.
@@ -59,14 +59,14 @@ def at_most(examples: Examples, count: int | None, seed: int) -> Examples:
     return examples.take(np.sort(order[places[np.lexsort((places, turns))[:count]]]))
 
 
-def _strata(examples: Examples) -> np.ndarray:
+def strata_of(examples: Examples) -> np.ndarray:
     """The number (N,) of each example's label, in sorted order. Without labels, all are alike."""
     if examples.labels is None:
         return np.zeros(len(examples), np.int8)
     return pd.factorize(examples.labels, sort=True)[0].astype(np.int16)
 
 
-def _draw(pool: Examples, strata: np.ndarray, is_free: np.ndarray, count: int, seed: int) -> np.ndarray:
+def draw(pool: Examples, strata: np.ndarray, is_free: np.ndarray, count: int, seed: int) -> np.ndarray:
     """A mask (N,) of `count` of the free rows, with the classes in proportion.
 
     These are the rows of scikit-learn's stratified `train_test_split`, which takes ten times as long.

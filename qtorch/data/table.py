@@ -11,6 +11,7 @@ import pandas as pd
 from pydantic import Field
 
 from qtorch.arguments import Number, Positive, Whole, checked
+from qtorch.data import format1
 from qtorch.data.classification import ClassificationData, Source, source_at
 from qtorch.data.copies import fingerprints
 from qtorch.data.examples import Examples
@@ -289,7 +290,8 @@ class TableData(ClassificationData):
             table.stored.find(name) for text in uses if text is not None for name in _parts(text, table)
         }
         candidates = [name for name in table.others if name not in reserved and not self._is_excluded(name)]
-        self.features = choose_features(table, candidates, labels)
+        choose = format1.choose_features if self._is_format1 else choose_features
+        self.features = choose(table, candidates, labels)
 
     def _copied_columns(self, table: Events) -> list[str]:
         if self.identifiers is not None:

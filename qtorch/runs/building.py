@@ -16,6 +16,7 @@ from torch import nn
 from qtorch.checks import suggestion
 from qtorch.engine.memory import memory_limit
 from qtorch.runs.config import Settings, object_groups, subject, walk, with_backend
+from qtorch.runs.format1 import BEGUN_WITH
 from qtorch.runs.memory_limit import TensorMemoryLimit
 from qtorch.tasks.task import Task, find_task
 
@@ -73,7 +74,10 @@ def configured_task(settings: Settings, objects: Mapping[str, Any]) -> Task:
 
 def build_data(settings: Settings) -> Any:
     """The config's data module or system, not yet set up."""
-    return construct(with_backend(settings[subject(settings)], settings["backend"]))
+    data = construct(with_backend(settings[subject(settings)], settings["backend"]))
+    if BEGUN_WITH in settings and hasattr(data, "follow_format1"):
+        data.follow_format1()
+    return data
 
 
 def with_input_sizes(settings: Settings, data: Any) -> Settings:

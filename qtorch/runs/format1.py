@@ -8,6 +8,8 @@ from qtorch.runs.config import walk
 
 CONFIG_VERSION = 2
 """The `config_version` of today's configs. Those of 0.2.0 have none."""
+BEGUN_WITH = "begun_with"
+"""The key that names the earlier release which began a run, and whose rules its data still follows."""
 
 _ONE_PER_WIRE = {"features_per_wire": 1}
 _PLAIN_CIRCUIT = {
@@ -30,8 +32,6 @@ _FORMER_DEFAULTS: dict[str, dict[str, Any]] = {
     "QSVM": {"embedding": {"_target_": "qtorch.nn.EntanglingEmbedding", **_ONE_PER_WIRE}},
     "Classifier": {"sparsity": 0.0},
     "LikelihoodClassifier": {"sparsity": 0.0},
-    "TableData": {"balance": False},
-    "JetData": {"balance": False},
     "AgassiData": {"validation_fraction": 0.15, "test_fraction": 0.2, "batch_size": 128},
 }
 
@@ -53,4 +53,4 @@ def migrated(config: dict[str, Any], source: Path | str) -> dict[str, Any]:
             for key, value in _FORMER_DEFAULTS.get(name, {}).items():
                 if key not in beside:
                     node.setdefault(key, deepcopy(value))
-    return config | {"config_version": CONFIG_VERSION}
+    return config | {"config_version": CONFIG_VERSION, BEGUN_WITH: "0.2.0"}

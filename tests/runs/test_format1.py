@@ -1,6 +1,7 @@
 import json
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -74,6 +75,53 @@ def test_an_earlier_stopped_run_ends_as_it_did_then(model, tmp_path, caplog):
     then = json.loads((FOLDER / "expected" / f"stopped_{model}.json").read_text())
     names = ["val/loss", "test/auc"] if model == "dnn" else ["energy", "layers"]
     assert [metrics[name] for name in names] == pytest.approx([then[name] for name in names], abs=1e-5)
+
+
+def test_an_earlier_stopped_run_keeps_its_features_split_weights_and_classes(tmp_path, monkeypatch, caplog):
+    """The table has a truth code, a second weight, copies, negative weights, and QCD as the second class."""
+    caplog.set_level("INFO")
+    folder = shutil.copytree(FOLDER / "stopped" / "table", tmp_path / "run")
+    monkeypatch.chdir(FOLDER / "inputs")
+    with monkeypatch.context() as patch:  # It stops once more, after today's release has saved its config.
+        patch.setattr("qtorch.runs.pipeline.save_checkpoint", Mock(side_effect=KeyboardInterrupt))
+        with pytest.raises(KeyboardInterrupt):
+            qtorch.train(f"resume={folder}")
+    run = qtorch.train(f"resume={folder}")
+    assert "Resuming after step 8" in caplog.text
+    assert run.data.features == ["eta", "mass", "pdg", "pt", "scaleWeight"]
+    then = pd.read_csv(FOLDER / "expected" / "stopped_table.csv")
+    pd.testing.assert_frame_equal(run.table()[list(then)], then, atol=1e-5)
+
+
+def test_an_earlier_output_is_replaced_and_a_copy_is_kept(tmp_path):
+    earlier = FOLDER / "expected" / "vqc_angle.csv"
+    output, run = shutil.copy(earlier, tmp_path / "scores.csv"), qtorch.Run(FOLDER / "vqc_angle")
+    jets = pd.read_csv(FOLDER / "inputs" / "jets.csv")
+    for rows in (5, 4):
+        run.predict(jets[:rows], output)
+        assert len(pd.read_csv(output)) == rows
+    (copy,) = set(tmp_path.iterdir()) - {output}
+    assert copy.read_bytes() == earlier.read_bytes()
+
+    moved = output.rename(tmp_path / "moved.csv")
+    run.predict(jets[:4], moved)
+    assert set(tmp_path.iterdir()) == {copy, moved}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "row,label,prediction,score\n0,checked,1,0.1\n",
+        "row,label\n0,1\n",
+        "row,score,note\n0,0.1,good\n",
+        "Dear",
+    ],
+)
+def test_a_file_that_no_release_wrote_is_kept(text, tmp_path):
+    (output := tmp_path / "scores.csv").write_text(text)
+    with pytest.raises(ValueError, match="--overwrite"):
+        qtorch.Run(FOLDER / "vqc_angle").predict(FOLDER / "inputs" / "jets.csv", output)
+    assert output.read_text() == text
 
 
 def test_earlier_runs_can_be_compared():

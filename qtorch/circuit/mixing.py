@@ -62,11 +62,11 @@ class Journal(OperationMode):
 
 @contextmanager
 def without_trace(function: Any) -> Iterator[Callable[[], bool]]:
-    """Afterwards, take back what calls of a function changed. Gives a test for draws of global generators."""
+    """Afterwards, take back what calls of a function changed. Gives a test for random draws."""
     journal, state = Journal(), PythonState(function)
     try:
         with preserved_randomness() as drew, journal:
-            yield drew
+            yield lambda: drew() or state.drew()
     finally:
         journal.undo()
         state.restore()

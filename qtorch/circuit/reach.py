@@ -14,12 +14,13 @@ import pennylane as qml
 import torch
 
 from qtorch.circuit.purity import LIBRARIES, is_immutable, name_chains
+from qtorch.torch_internals import tree_leaves
 
 MISSING = object()
 SHARED = (type, ModuleType, qml.devices.Device)
 """What belongs to the whole program, and to no one function."""
 
-_GENERATORS: Any = (np.random.RandomState, torch.Generator)
+_GENERATORS: Any = (np.random.Generator, np.random.RandomState, random.Random, torch.Generator)
 _MAX_OBJECTS = 100_000
 _MAX_ARRAY_BYTES = 1 << 20
 _NOT_THE_USERS = LIBRARIES | sys.stdlib_module_names | {"qtorch", "lightning", "pytorch_lightning", "tqdm"}
@@ -64,6 +65,7 @@ class PythonState:
 
     def __init__(self, function: Any) -> None:
         self._restorers: list[Callable[[], Any]] = []
+        self._generators: list[tuple[Any, Any]] = []
         todo = deque([function])
         seen: dict[int, Any] = {}
         while todo and len(seen) < _MAX_OBJECTS:
@@ -75,18 +77,22 @@ class PythonState:
         """Put all of it back."""
         for restore in self._restorers:
             restore()
+        for generator, state in self._generators:
+            _set_generator_state(generator, state)
+
+    def drew(self) -> bool:
+        """Whether any of the generators has moved on."""
+        return any(
+            _comparable(_generator_state(each)) != _comparable(state) for each, state in self._generators
+        )
 
     def _keep(self, value: Any) -> list[Any]:
         """Remember one value, and give those that it leads to."""
         later = self._restorers.append
         if isinstance(value, FunctionType):
             return self._keep_function(value) if _is_users(value.__globals__.get("__name__", "")) else []
-        if isinstance(value, np.random.Generator):
-            later(functools.partial(setattr, value.bit_generator, "state", value.bit_generator.state))
-        elif isinstance(value, _GENERATORS):
-            later(functools.partial(value.set_state, value.get_state()))
-        elif type(value) is random.Random:
-            later(functools.partial(value.setstate, value.getstate()))
+        if isinstance(value, _GENERATORS) and not isinstance(value, random.SystemRandom):
+            self._generators.append((value, _generator_state(value)))
         elif isinstance(value, np.ndarray) and value.nbytes <= _MAX_ARRAY_BYTES and value.flags.writeable:
             later(functools.partial(np.copyto, value, value.copy()))
         elif isinstance(value, dict | list | set | deque) and len(value) < _MAX_OBJECTS:
@@ -138,6 +144,23 @@ def container_snapshot(container: Any) -> tuple[Callable[[], bool], Callable[[],
 
     items, copy = list(read()), dict(container) if isinstance(container, dict) else list(container)
     return is_same, restore
+
+
+def _generator_state(generator: Any) -> Any:
+    if isinstance(generator, np.random.Generator):
+        return generator.bit_generator.state
+    return generator.getstate() if isinstance(generator, random.Random) else generator.get_state()
+
+
+def _set_generator_state(generator: Any, state: Any) -> None:
+    if isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = state
+    else:
+        (generator.setstate if isinstance(generator, random.Random) else generator.set_state)(state)
+
+
+def _comparable(state: Any) -> list[Any]:
+    return [each.tolist() if hasattr(each, "tolist") else each for each in tree_leaves(state)]
 
 
 def _is_users(module: str) -> bool:

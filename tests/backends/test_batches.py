@@ -202,6 +202,18 @@ def test_trial_calls_leave_nothing_behind(first, rows):
     assert np.mod(model.log, 1) == pytest.approx(np.random.default_rng(0).random(max(counts)))
 
 
+def test_noise_from_the_users_generator_is_no_difference_between_readings():
+    generator, inputs = np.random.default_rng(0), random_rows(3, 2)
+
+    def circuit(inputs):
+        assert inputs.isfinite().all()
+        qml.AngleEmbedding(inputs + torch.tensor(generator.normal(size=inputs.shape)), range(2))
+        return qml.expval(qml.Z(1))
+
+    noisy = inputs + torch.tensor(np.random.default_rng(0).normal(size=(3, 2)))
+    torch.testing.assert_close(QuantumLayer(circuit, {})(inputs), noisy[:, 1].cos())
+
+
 def test_rows_of_one_structure_share_a_launch():
     class Counting:
         launches = []  # noqa: RUF012

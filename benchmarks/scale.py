@@ -1,6 +1,6 @@
 """Measure what the sweep does not: the share of the processor's peak, width, memory and start-up.
 
-usage: python benchmarks/scale.py [peak] [width] [memory] [start]
+usage: python benchmarks/scale.py [peak] [width] [chain] [memory] [start]
 """
 
 import os
@@ -9,7 +9,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from itertools import pairwise
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -89,6 +91,45 @@ def width() -> None:
         print(f"{family.__name__}, 1,024 rows:", ", ".join(times))
 
 
+def shallow(wires: int, pairs: Callable[[int], list[tuple[int, int]]], layers: int) -> families.Circuit:
+    """The Ising energy after layers of rotations, each followed by CNOTs on ``pairs(layer)``."""
+    terms = [qml.Z(wire) @ qml.Z(wire + 1) for wire in range(wires - 1)] + list(map(qml.X, range(wires)))
+    energy = qml.Hamiltonian([-1.0] * len(terms), terms)
+
+    def circuit(inputs, w):
+        qml.AngleEmbedding(inputs, range(wires))
+        for layer in range(layers):
+            for wire in range(wires):
+                qml.RY(w[layer, wire, 0], wire)
+                qml.RZ(w[layer, wire, 1], wire)
+            for pair in pairs(layer):
+                qml.CNOT(pair)
+        return qml.expval(energy)
+
+    return families.Circuit(circuit, (layers, wires, 2), wires)
+
+
+def staircase(wires: int, layers: int) -> families.Circuit:
+    return shallow(wires, lambda _: list(pairwise(range(wires))), layers)
+
+
+def ring(wires: int, layers: int) -> families.Circuit:
+    return shallow(wires, lambda _: list(pairwise([*range(wires), 0])), layers)
+
+
+def brickwork(wires: int, layers: int) -> families.Circuit:
+    return shallow(wires, lambda layer: list(pairwise(range(wires)))[layer % 2 :: 2], layers)
+
+
+def chain() -> None:
+    """Wide, shallow circuits, which run as matrix product states."""
+    cases = [(staircase, wires, 4, 1) for wires in (48, 250, 1000)]
+    cases += [(staircase, 48, 4, 64), (staircase, 48, 6, 1), (ring, 48, 3, 1), (brickwork, 100, 8, 1)]
+    for family, wires, layers, rows in cases:
+        elapsed = seconds(training_step(family(wires, layers), rows))
+        print(f"{family.__name__}, {wires} wires, {layers} layers, {rows} rows: {elapsed * 1e3:.1f} ms")
+
+
 def _peak_memory(wires: int, layers: int, rows: int) -> str:
     start = time.perf_counter()
     training_step(entangling(wires, layers), rows)()
@@ -120,5 +161,5 @@ def start() -> None:
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ("peak", "width", "memory", "start"):
-        {each.__name__: each for each in (peak, width, memory, start, first_steps)}[name]()
+    for name in sys.argv[1:] or ("peak", "width", "chain", "memory", "start"):
+        {each.__name__: each for each in (peak, width, chain, memory, start, first_steps)}[name]()

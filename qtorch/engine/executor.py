@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
 
@@ -14,8 +15,10 @@ from qtorch.circuit.split import factorize
 from qtorch.engine import eager
 from qtorch.engine.autograd import differentiable
 from qtorch.engine.cuda.support import explaining_failure, require_support
-from qtorch.engine.planner import Strategy
-from qtorch.engine.simulator import Simulator
+from qtorch.engine.matrix_product.simulator import CpuSimulator
+from qtorch.engine.memory import CircuitTooLargeError
+from qtorch.engine.planner import SMALL_WIRES, Strategy
+from qtorch.engine.simulator import CPU, Simulator
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +27,7 @@ log = logging.getLogger(__name__)
 def simulator_type(device: torch.device) -> type[Simulator] | None:
     """What runs the kernels on a device, if it has any. Torch's ROCm builds call AMD's cards cuda too."""
     if device.type != "cuda" or torch.version.hip:
-        return Simulator if device.type == "cpu" else None
+        return CpuSimulator if device.type == "cpu" else None
     if find_spec("numba_cuda") is None:
         log.warning('Without the cuda extra (pip install ".[cuda]"), circuits run slowly, gate by gate.')
         return None
@@ -33,6 +36,22 @@ def simulator_type(device: torch.device) -> type[Simulator] | None:
         from qtorch.engine.cuda.simulator import CudaSimulator
 
     return CudaSimulator
+
+
+def _chain_on_host(
+    program: Program, dtype: torch.dtype, strategy: Strategy | None, on_device: Simulator | None
+) -> CpuSimulator | None:
+    """The CPU's matrix product state, if it is asked for or the program is too wide for another device."""
+    if strategy != "matrix_product":
+        if program.wires <= SMALL_WIRES:
+            return None
+        with suppress(CircuitTooLargeError):
+            if on_device and on_device.jobs(1):
+                return None
+    with suppress(CircuitTooLargeError):
+        if (host := CpuSimulator(program, dtype, strategy)).uses_chain():
+            return host
+    return None
 
 
 class Executor:
@@ -47,6 +66,11 @@ class Executor:
         self._like = torch.empty(0, dtype=dtype, device=device)
         kind = simulator_type(device)
         self._simulator = kind(self._program, dtype, strategy, self._like.device) if kind else None
+        self._host = (
+            None if kind is CpuSimulator else _chain_on_host(self._program, dtype, strategy, self._simulator)
+        )
+        if self._host:
+            self._simulator = None
 
         # Products are padded to a power of two with a column of ones, which comes after all the others.
         longest = max((len(each.factors) for each in products), default=1)
@@ -76,11 +100,15 @@ class Executor:
     def explain(self, rows: int) -> list[str]:
         """A line on each choice made for this many rows."""
         lines = [f"{self._dropped} gates lie outside the light cone and are dropped"] if self._dropped else []
+        if self._host:
+            return lines + [f"on the CPU, {job.blueprint.summary}" for job in self._host.jobs(rows)]
         if self._simulator is None:
             return [*lines, f"torch operations, gate by gate: there are no kernels for {self._like.device}"]
         return lines + [job.blueprint.summary for job in self._simulator.jobs(rows)]
 
     def _run(self, operands: Sequence[Tensor], rows: int, shape: tuple[int, ...]) -> Tensor:
+        if self._host:
+            return differentiable(self._host, [each.to(CPU) for each in operands], rows, shape).to(self._like)
         if self._simulator is None:
             return eager.evaluate(self._program, operands, rows, self._like).reshape(shape)
         return differentiable(self._simulator, operands, rows, shape)

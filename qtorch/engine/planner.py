@@ -1,5 +1,6 @@
 """Choose how to run each part of a program, by estimated cost."""
 
+from functools import cached_property
 from typing import Literal
 
 from qtorch.circuit.fusion import fuse, is_real
@@ -8,22 +9,26 @@ from qtorch.circuit.program import Program
 from qtorch.circuit.split import split
 from qtorch.engine.blueprint import Blueprint, Precision
 from qtorch.engine.contraction import LINE_CYCLES, plan_contraction
+from qtorch.engine.matrix_product.choice import ChainOption
 from qtorch.engine.memory import require_memory
 from qtorch.engine.statevector import Layout, estimate, layouts, plan_state_vector
 
-Strategy = Literal["contraction"] | Layout
+Strategy = Literal["contraction", "matrix_product"] | Layout
 
 WORDS_PER_GATE = 48
 """The search for a contraction stops at this many Pauli words for each gate, to keep planning quick."""
 SMALL_WIRES = 24
 EXTRA_WORDS = 100_000
 """Beyond `SMALL_WIRES` a state vector is so costly that the search may follow this many more."""
+JOB_CYCLES = 30_000
+"""The cost of starting a part's kernel, forward and backward."""
 
 
 class Planner:
     """Plans one program for any number of rows. ``strategy`` overrides the estimate wherever it applies.
 
-    ``memory`` is the device's, in bytes; by default it is what this process can have.
+    ``memory`` is the device's, in bytes; by default it is what this process can have. ``chains`` says
+    whether the device can run a matrix product state.
     """
 
     def __init__(
@@ -32,9 +37,14 @@ class Planner:
         precision: Precision,
         strategy: Strategy | None = None,
         memory: int | None = None,
+        chains: bool = False,
     ) -> None:
         self._precision, self._strategy, self._memory = precision, strategy, memory
-        self._parts = [(part, fuse(part)) for part in split(program)]
+        self._forces_chain = chains and strategy == "matrix_product"
+        self._considers_chains = self._forces_chain or (chains and strategy is None)
+        self._chain = ChainOption(program, precision, self._forces_chain)
+        parts = [] if self._forces_chain and self._chain.exists() else split(program)
+        self._parts = [(part, fuse(part)) for part in parts]
         self._states: dict[tuple[int, Layout], Blueprint] = {}
 
         contractions = [self._contract(index) for index in range(len(self._parts))]
@@ -50,7 +60,29 @@ class Planner:
 
     def blueprints(self, rows: int) -> list[Blueprint]:
         """The parts of the program, whose outputs add up."""
-        return self._contracted + [self._simulate(index, rows) for index in self._simulated]
+        rows = max(rows, 1)
+        states = {index: self._layout(index, rows) for index in self._simulated}
+        chains: dict[int, Blueprint | None] = {}
+        if self._considers_chains:
+            groups = -(-rows // self._precision.lanes)
+            costs = [groups * each.cycles for each in self._contracted]
+            costs += [cost for cost, _ in states.values()]
+            if whole := self._chain.instead_of(sum(costs) + JOB_CYCLES * (len(costs) - 1), rows):
+                return [whole]
+            chains = {
+                index: chain.instead_of(states[index][0], rows) for index, chain in self._part_chains.items()
+            }
+        return self._contracted + [
+            chains.get(index) or self._simulate(index, layout) for index, (_, layout) in states.items()
+        ]
+
+    @cached_property
+    def _part_chains(self) -> dict[int, ChainOption]:
+        """A chain may suit some parts of a program, though not all of it."""
+        return {
+            index: ChainOption(self._parts[index][0], self._precision, self._forces_chain)
+            for index in (self._simulated if len(self._parts) > 1 else ())
+        }
 
     def _word_limit(self, index: int) -> float:
         part, _ = self._parts[index]
@@ -71,7 +103,8 @@ class Planner:
     def _group_cycles(self, index: int) -> float:
         return estimate(*self._parts[index], self._precision, "rows_in_lanes")[1]
 
-    def _simulate(self, index: int, rows: int) -> Blueprint:
+    def _layout(self, index: int, rows: int) -> tuple[float, Layout]:
+        """The cycles that a part takes as a state vector, and in which layout."""
         (part, operations), precision = self._parts[index], self._precision
 
         def cost(layout: Layout) -> tuple[bool, float]:
@@ -80,6 +113,10 @@ class Planner:
             return layout != self._strategy, once + groups * each
 
         layout = min(layouts(part, operations, precision), key=cost)
+        return cost(layout)[1], layout
+
+    def _simulate(self, index: int, layout: Layout) -> Blueprint:
+        (part, operations), precision = self._parts[index], self._precision
         if (index, layout) not in self._states:
             states = 2 * (1 if layout == "amplitudes_in_lanes" else precision.lanes)
             size = states * (1 if is_real(part, operations) else 2) * precision.bits // 8 << part.wires

@@ -151,6 +151,14 @@ def test_contraction(real, seed, wires, measure, dtype):
     assert "state vector" not in explained
 
 
+@pytest.mark.parametrize("rows", [1, 11])
+@seeded
+@given(st.integers(0, 10**6), st.integers(1, 7), st.booleans(), st.sampled_from(["expval", "probs"]), dtypes)
+def test_matrix_product(rows, seed, wires, real, measure, dtype):
+    circuit = random_circuit(seed, wires, 16 if wires < 3 else 7, real, measure)
+    assert "matrix product state" in check(circuit, wires, rows, "matrix_product", dtype).explain()
+
+
 @seeded
 @given(st.integers(0, 10**6), st.integers(9, 14), st.sampled_from(["expval", "probs"]), st.booleans())
 def test_sparse_circuits_are_pruned_and_split_by_cost(seed, wires, measure, amplitudes):

@@ -1,0 +1,1 @@
+"""Wide, shallow circuits as exact matrix product states, contracted one wire at a time."""

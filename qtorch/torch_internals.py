@@ -3,12 +3,16 @@
 Check each of them before raising the cap in pyproject.toml.
 """
 
+import builtins
+import math
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
+from torch._subclasses import fake_tensor
 from torch.autograd import forward_ad
 from torch.nn.modules import module as module_globals
 from torch.utils import _pytree
@@ -21,6 +25,7 @@ tree_leaves, tree_map_only = _pytree.tree_leaves, _pytree.tree_map_only
 inside_transform = torch._C._are_functorch_transforms_active
 is_transformed = torch._C._functorch.is_functorch_wrapped_tensor
 is_legacy_batched = torch._C._functorch.is_legacy_batchedtensor
+is_fake = fake_tensor.is_fake  # Whether it is an exporter's stand-in, which has no values.
 is_lazy_zero = Tensor._is_zerotensor
 outside_transforms = temporarily_clear_interpreter_stack
 without_function_modes = torch._C.DisableTorchFunction
@@ -31,6 +36,11 @@ _USUALLY_EXCLUDED = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU).ad
     torch._C.DispatchKey.AutocastCUDA
 )
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+_PATCHED_BY_EXPORT = [
+    (owner, name, getattr(owner, name))
+    for owner, names in ((builtins, "min max"), (math, "pow"), (torch.nn.Module, "__call__ __getattr__"))
+    for name in names.split()
+]
 
 
 def in_forward_mode() -> bool:
@@ -104,6 +114,16 @@ def constant_for_compiler(function: Function) -> Function:
     """As ``torch.compiler.assume_constant_result``, which would import the whole compiler."""
     vars(function)["_dynamo_marked_constant"] = True
     return function
+
+
+@contextmanager
+def without_export_patches() -> Iterator[None]:
+    """Put back the functions that ``torch.export`` replaces, for all threads, while it runs."""
+    with ExitStack() as stack:
+        for owner, name, original in _PATCHED_BY_EXPORT:
+            stack.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, original)
+        yield
 
 
 def postponed_changes() -> tuple[set[str], set[int]]:

@@ -18,7 +18,7 @@ class CompiledCircuit:
     execution = "compiled"
 
     def __init__(self, trace: Trace, runner: Runner, dtype: torch.dtype) -> None:
-        self.trace, self._runner, self._dtype = trace, runner, dtype
+        self.trace, self._runner, self.dtype = trace, runner, dtype
         plain = all(readout.finish is None for readout in trace.readouts) and trace.returns is not tuple
         shape = trace.readouts[0].shape if trace.returns is None else (trace.program.columns,)
         self._plain_shape = shape if plain else None
@@ -33,7 +33,7 @@ class CompiledCircuit:
         if not rows:
             return self._nothing(tensors)
         if self._direct is None:
-            operands = [cast(each, self._dtype) for each in trace.prologue((*tensors, *trace.outside), rows)]
+            operands = [cast(each, self.dtype) for each in trace.prologue((*tensors, *trace.outside), rows)]
         else:
             operands = list(map(tensors.__getitem__, self._direct))
         if self._plain_shape is not None:
@@ -53,9 +53,9 @@ class CompiledCircuit:
     def _nothing(self, tensors: Sequence[Tensor]) -> Tensor:
         """An empty batch, still joined to the graph so that its gradients are zeros."""
         inputs = tensors[0]
-        empty = joined_to(inputs.new_zeros(0, dtype=self._dtype), tensors)
+        empty = joined_to(inputs.new_zeros(0, dtype=self.dtype), tensors)
         dtypes = [
-            self._dtype.to_complex() if readout.is_complex else self._dtype for readout in self.trace.readouts
+            self.dtype.to_complex() if readout.is_complex else self.dtype for readout in self.trace.readouts
         ]
         results = [
             empty.reshape(0, *each.shape).to(dtype)

@@ -29,6 +29,6 @@ def arrange(results: list[Tensor], returns: type | None, batch: tuple[int, ...])
     if returns is None:
         return results[0].reshape((*batch, *results[0].shape[1:]))
     flat = [result.reshape(*batch, result.shape[1:].numel()) for result in results]
-    if returns is tuple and len(flat) > 1 and len({result.shape for result in flat}) == 1:
+    if returns is tuple and len(flat) > 1 and len({result.shape[-1] for result in flat}) == 1:
         return torch.stack(flat)
     return torch.cat(flat, -1)

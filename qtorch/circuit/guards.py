@@ -23,7 +23,7 @@ from torch import nn
 from qtorch.circuit import purity
 from qtorch.circuit.pennylane_internals import flatten
 from qtorch.circuit.reach import MISSING, cell_contents, container_snapshot
-from qtorch.torch_internals import hook_tables, is_transformed, registered, view_base
+from qtorch.torch_internals import hook_tables, is_fake, is_transformed, registered, view_base
 
 MAX_CHECKS = 20_000
 MAX_NUMBERS = 1 << 22
@@ -236,6 +236,8 @@ class Guard:
             self._object(value)
 
     def _tensor(self, tensor: torch.Tensor) -> None:
+        if is_fake(tensor):  # Under torch.export. It becomes an argument of the prologue.
+            return
         if type(tensor) not in (torch.Tensor, nn.Parameter):
             self._refuse(tensor)
         self.tensors.append(tensor)

@@ -41,7 +41,7 @@ class Readout(NamedTuple):
     def result(self, output: Tensor, operands: Sequence[Tensor]) -> Tensor:
         """``(rows, *shape)`` from a program's ``(rows, columns)`` output."""
         columns = output[:, self.column : self.column + self.width]
-        return (self.finish(columns, operands) if self.finish else columns).reshape(len(output), *self.shape)
+        return (self.finish(columns, operands) if self.finish else columns).reshape(-1, *self.shape)
 
     def then(self, step: Finish, shape: tuple[int, ...] = ()) -> "Readout":
         """This readout with one more step. Only a result with a shape is complex."""

@@ -15,6 +15,7 @@ from qtorch.circuit.program import CONSTANT
 from qtorch.circuit.symbols import SymbolTable, UntraceableError
 from qtorch.torch_internals import (
     OperationMode,
+    is_fake,
     is_transformed,
     out_of_place,
     tree_leaves,
@@ -72,7 +73,7 @@ class Recorder:
     def adopt(self, tensor: Tensor) -> Tensor:
         """Replace a closed-over tensor that has a gradient by an argument of the prologue."""
         with without_function_modes():
-            if not (tensor.requires_grad or is_transformed(tensor)):
+            if not (tensor.requires_grad or is_transformed(tensor) or is_fake(tensor)):
                 return tensor
             if id(tensor) not in self._stand_ins:
                 self.outside.append(tensor)

@@ -13,9 +13,9 @@ PAULIS = [[[1, 0], [0, 1]], [[1, 0], [0, -1]], [[0, 1], [1, 0]], [[0, -1j], [1j,
 def wires_first(state: Tensor, wires: Sequence[int]) -> Tensor:
     """State vectors ``(rows, 2 ** n)`` as ``(rows, 2 ** len(wires), the rest)``."""
     width = state.shape[1].bit_length() - 1
-    cube = state.reshape(len(state), *[2] * width)
+    cube = state.reshape(state.shape[0], *[2] * width)
     moved = cube.movedim([1 + wire for wire in wires], list(range(1, len(wires) + 1)))
-    return moved.reshape(len(state), 1 << len(wires), 1 << width - len(wires))
+    return moved.reshape(state.shape[0], 1 << len(wires), 1 << width - len(wires))
 
 
 def reduced_density(state: Tensor, wires: Sequence[int]) -> Tensor:

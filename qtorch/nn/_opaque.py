@@ -62,8 +62,13 @@ def _on_no_rows(method: Callable[..., Any], kinds: list, device: torch.device) -
         rows, *weights = (torch.ones(shape, dtype=dtype, device=device) for shape, dtype in kinds)
         return method(rows, weights)
 
-    with ThreadPoolExecutor(1) as thread:  # A new thread has none of the compiler's modes.
-        return thread.submit(run).result()
+    return outside_the_graph(run)
+
+
+def outside_the_graph(function: Callable[[], Any]) -> Any:
+    """Call a function on real tensors, in a new thread, which has none of the compiler's modes."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(function).result()
 
 
 @constant_for_compiler

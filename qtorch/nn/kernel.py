@@ -39,6 +39,11 @@ def weighted_fidelities(first: Tensor, second: Tensor, weights: Tensor) -> Tenso
 
     Each column is the expectation of one observable, Σ w |b⟩⟨b|, which is cheaper if it has few entries.
     """
+    if torch.compiler.is_exporting():  # In real numbers, and for any number of rows.
+        own, (real, imaginary) = torch.view_as_real(first).flatten(1), torch.view_as_real(second).unbind(2)
+        probes = (torch.stack(pair, 2).flatten(1) for pair in ((real, imaginary), (-imaginary, real)))
+        fidelities = torch.add(*((own.double() @ each.double().T).square() for each in probes))
+        return (fidelities @ weights.double()).to(weights.dtype)
     if first.shape[1] * weights.shape[1] >= min(len(first), len(second)):
         return torch.cat([fidelity_kernel(rows, second) @ weights for rows in first.split(_KERNEL_ROWS)])
     # In double precision, since the weights nearly cancel.

@@ -21,7 +21,7 @@ from qtorch.backends.routing import Router
 from qtorch.circuit.mixing import without_trace
 from qtorch.circuit.pennylane_internals import QNODE_MEMBERS
 from qtorch.circuit.trace import PENNYLANE_LOCK
-from qtorch.nn import _copying, _opaque
+from qtorch.nn import _copying, _exporting, _opaque
 from qtorch.torch_internals import never_compiled, registered
 
 InitMethod = Callable[[Tensor], Tensor] | Mapping[str, Callable[[Tensor], Tensor] | Tensor] | None
@@ -121,6 +121,8 @@ class QuantumLayer(qml.qnn.TorchLayer):
             raise TypeError(f"QuantumLayer takes a torch.Tensor, not {type(inputs).__name__}.")
         if not torch.compiler.is_compiling():
             return self._run(inputs, self._weights())
+        if torch.compiler.is_exporting():
+            return self._export(inputs, self._weights())
         if (output := _opaque.call(self._handle, inputs, self._weights())) is not None:
             return output
         return self._run_outside_the_graph(inputs)
@@ -215,6 +217,11 @@ class QuantumLayer(qml.qnn.TorchLayer):
     @never_compiled
     def _run_outside_the_graph(self, inputs: Tensor) -> Tensor:
         return self._run(inputs, self._weights())
+
+    def _export(self, inputs: Tensor, weights: list[Tensor]) -> Tensor:
+        circuit = _exporting.portable_circuit(self, inputs, weights)
+        working, result = _precisions(inputs, weights)
+        return in_precision(circuit([in_precision(each, working) for each in (inputs, *weights)]), result)
 
     def _run(self, inputs: Tensor, weights: list[Tensor]) -> Tensor:
         (circuit, _, converts), tensors = self._prepare(inputs, weights), [inputs, *weights]

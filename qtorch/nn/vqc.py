@@ -105,7 +105,7 @@ class VQC(nn.Module):
     def encode(self, features: Tensor) -> Tensor:
         """The circuit's inputs (batch, uploads × width) for preprocessed `features`."""
         uploads = features.flatten(1)[:, None] * self.scales
-        return self.embedding.encode(uploads.flatten(0, 1), self.wires).reshape(len(features), -1)
+        return self.embedding.encode(uploads.flatten(0, 1), self.wires).reshape(features.shape[0], -1)
 
     def feature_norms(self) -> Tensor:
         """How strongly each feature is used: the norms (features,) of the trained scales, if any."""

@@ -110,6 +110,22 @@ class Run:
             log.info("The model was trained or tested on GENERATED data.")
         return predictions.table.reset_index(drop=True)
 
+    def export(self, output: str | Path, overwrite: bool = False) -> Path:
+        """Write the model with its preprocessing as an ONNX file for any number of rows, and return the path.
+
+        If onnxruntime is installed, the file is first checked against the model.
+
+        Args:
+            output: The file, whose name ends in `.onnx`.
+            overwrite: Lets it replace an existing file.
+        """
+        from qtorch.runs import export
+
+        path = Path(output).expanduser()
+        export.require_writable(path, overwrite)
+        export.write_onnx(self.trained, path, overwrite)
+        return path
+
     def _predictions(self, source: Any) -> "Predictions":
         from qtorch.runs import given, planning
         from qtorch.tasks import Predictions

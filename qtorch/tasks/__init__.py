@@ -2,7 +2,7 @@
 
 from qtorch.report.page import Section
 from qtorch.tasks.classification import ClassificationTask
-from qtorch.tasks.task import Outcome, Predictions, Task
+from qtorch.tasks.task import Export, Outcome, Predictions, Task
 from qtorch.training.fit import Fit, FitOptions
 
-__all__ = ["ClassificationTask", "Fit", "FitOptions", "Outcome", "Predictions", "Section", "Task"]
+__all__ = ["ClassificationTask", "Export", "Fit", "FitOptions", "Outcome", "Predictions", "Section", "Task"]

@@ -28,8 +28,9 @@ from qtorch.report.compare_plots import EFFICIENCIES, false_positive_rates
 from qtorch.report.numbers import with_error
 from qtorch.tasks import analysis
 from qtorch.tasks.analysis import Fold, class_scores
+from qtorch.tasks.exporting import classifier_export
 from qtorch.tasks.scoring import ROC, TREES, ScoringTask, log_against_labels
-from qtorch.tasks.task import PREDICTIONS, Outcome
+from qtorch.tasks.task import PREDICTIONS, Export, Outcome
 from qtorch.training.fit import Fit, FitOptions, fit_in_turn
 
 log = logging.getLogger(__name__)
@@ -140,6 +141,9 @@ class ClassificationTask(ScoringTask):
         if examples.labels is not None and len(examples):
             _judge_new(data, examples, probabilities, isinstance(model, CrossValidated))
         return _table(data, examples, probabilities)
+
+    def export(self, model: Model, data: ClassificationData) -> Export:
+        return classifier_export(_members(model), data)
 
     def columns(self, data: ClassificationData) -> Sequence[str] | None:
         return data.features if isinstance(data, TableData) else None

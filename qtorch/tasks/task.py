@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from lightning import LightningDataModule, LightningModule
 from lightning.pytorch.utilities.model_helpers import is_overridden
-from torch import nn
+from torch import Tensor, nn
 
 from qtorch.models.minimised import optimizer_needs_fixed_objective
 from qtorch.models.stepwise import StepwiseModule
@@ -44,6 +44,21 @@ class Predictions(NamedTuple):
     table: pd.DataFrame
     further: Mapping[str, pd.DataFrame] = {}
     """Each is written beside the output, with its name added: `parameters` gives OUTPUT_parameters.csv"""
+
+
+class Export(NamedTuple):
+    """What an ONNX file computes."""
+
+    function: Callable[..., Tensor]
+    """From the inputs, each (rows, ...), to the output (rows, ...), in torch operations"""
+    examples: Mapping[str, Tensor]
+    """Some dozen typical rows of each input, by its name. The file is checked on them"""
+    output: str = "output"
+    """The output's name"""
+    metadata: Mapping[str, Any] = {}
+    """Plain values, each of which the file holds as JSON"""
+    notes: Sequence[str] = ()
+    """Lines for the log"""
 
 
 class Task:
@@ -168,6 +183,10 @@ class Task:
         A DataFrame arrives as a Parquet file, and an array as `x` in an .npz file.
         """
         raise ValueError(f"{type(model).__name__} cannot score new input, as its task has no `predict`.")
+
+    def export(self, model: Any, data: Any) -> Export:
+        """What `qtorch export` writes as an ONNX file."""
+        raise ValueError(f"{type(model).__name__} cannot be exported, as its task has no `export`.")
 
     def columns(self, data: Any) -> Sequence[str] | None:
         """The names of the features, if the data is read from tables. A bare array is then refused."""

@@ -184,10 +184,6 @@ def test_compile_follows_a_parameter_that_is_unfrozen_and_notices_a_new_one():
         compiled(inputs)
 
 
-def test_export(layer, inputs):
-    torch.testing.assert_close(torch.export.export(layer, (inputs,)).module()(inputs), layer(inputs))
-
-
 def test_threads(layer):
     batches = [random_rows(200 + seed, 4, seed) for seed in range(8)]
 

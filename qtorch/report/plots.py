@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -14,6 +15,7 @@ from qtorch.report.style import plain
 _MAX_ANNOTATED_CLASSES = 20
 _PANELS_PER_ROW = 5
 _MAX_PANELS = 3
+_LINES = ("-", "--", ":", "-.")
 _CURVE_LABELS = {"loss": "Loss", "error": "Error rate"}
 
 
@@ -62,10 +64,12 @@ def roc_curves(results: Mapping[str, BinaryScores]) -> Figure:
     figure = Figure(figsize=(5.6, 4.2), layout="constrained")
     axes = figure.subplots()
     areas = {name: result.auc() for name, result in results.items()}
-    for name, result in results.items():
+    colours = len(rcParams["axes.prop_cycle"])
+    for number, (name, result) in enumerate(results.items()):
         digits = 6 if areas[name] > 0.999 else 3
         area = "out of range" if len(bounded({name: areas[name]})) > 1 else f"{areas[name]:.{digits}f}"
-        axes.plot(*result.roc(), label=f"{class_name(name)} (AUC {area})")
+        line = _LINES[number // colours % len(_LINES)]
+        axes.plot(*result.roc(), linestyle=line, label=f"{class_name(name)} (AUC {area})")
     scale = "log" if max(areas.values()) > 0.9 else "linear"
     axes.set(xscale=scale, xlabel="False positive rate", ylabel="Efficiency", ylim=(0, 1.02))
     axes.grid(alpha=0.3)

@@ -156,6 +156,8 @@ def save_figure(figure: Figure, target: Any, **options: Any) -> None:
         layout.execute(figure)
         with rc_context({"figure.autolayout": False, "figure.constrained_layout.use": False}):
             figure.set_layout_engine(None)
+        for legend in figure.legends:  # Or it would follow the page's edge up into the heading.
+            legend.set_bbox_to_anchor((0, 0, 1, 1), figure.transFigure)
     has_heading = any(artist.get_gid() == "heading" for artist in figure.artists)
     box = Bbox([[0, 0], [width, height + _HEADER_INCHES]]) if has_heading else None
     figure.savefig(target, bbox_inches=box, **options)

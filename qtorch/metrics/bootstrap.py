@@ -15,7 +15,9 @@ _BLOCKS = 2048  # More rows are resampled in random blocks, which leaves the var
 def resampled_means(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The weighted mean of `values` (N,) in each replica, (REPLICAS,). Leave rows out by `weights` of 0."""
     blocks = _blocks(len(values))
-    sums, totals = (_factors() @ np.bincount(blocks, each, _BLOCKS) for each in (values * weights, weights))
+    in_blocks = (np.bincount(blocks, each) for each in (values * weights, weights))
+    # Not a matrix product, whose threads would wait for each other on a busy machine.
+    sums, totals = (np.einsum("rb,b->r", _factors()[:, : len(each)], each) for each in in_blocks)
     return sums / totals
 
 

@@ -118,7 +118,7 @@ def importance(data: ClassificationData, folds: Sequence[Fold], budget: int) -> 
     It uses validation rows, so that choosing features by it leaves the test set untouched.
     """
     names = data.feature_names
-    if len(data.input_shape) != 1 or not 1 < len(names) <= _MOST_SHUFFLED_FEATURES:
+    if not 1 < len(names) <= _MOST_SHUFFLED_FEATURES:
         return Outcome({})
     rows, random = max(_LEAST_SHUFFLED_ROWS, budget // (len(names) + 1)), np.random.default_rng(0)
     samples = [class_sample(data, fold.validation, rows) for fold in folds]

@@ -95,7 +95,8 @@ class ClassificationTask(ScoringTask):
             if training.has_every_class():
                 checks.append(analysis.overtraining(training, result, classes))
             steps = int(fit.epochs[-1]["step"]) if fit.epochs else 0
-            checks.append(analysis.importance(data, folds, _SHUFFLED_ROWS_PER_STEP * steps))
+            if self.has_features(data):
+                checks.append(analysis.importance(data, folds, _SHUFFLED_ROWS_PER_STEP * steps))
         model.cpu()
         if result.classes == 2 and self.is_search(data) and folds[0].model.chosen is not None:
             checks.insert(0, analysis.selection(data, folds, result.against_rest(1)))
@@ -124,7 +125,11 @@ class ClassificationTask(ScoringTask):
 
     def is_search(self, data: Any) -> bool:
         """Whether two classes are a signal and its background, so that a cut has a significance."""
-        return isinstance(data, TableData) or data.test.weights is not None
+        return self.has_features(data) or data.test.weights is not None
+
+    def has_features(self, data: Any) -> bool:
+        """Whether an input is a row of separate quantities, each with an importance of its own."""
+        return len(data.input_shape) == 1
 
     def facts(self, data: ClassificationData) -> dict[str, Any]:
         return {"classes": data.classes}

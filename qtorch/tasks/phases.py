@@ -24,6 +24,9 @@ class PhaseTask(ClassificationTask):
     title = "Phases"
     data_type: ClassVar[type] = PhaseData
 
+    def has_features(self, data: PhaseData) -> bool:
+        return False
+
 
 class ANNNITask(PhaseTask):
     """Draws the ANNNI chain's diagram, and judges the model away from the axes that it was trained on."""

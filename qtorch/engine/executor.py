@@ -66,9 +66,8 @@ class Executor:
         self._like = torch.empty(0, dtype=dtype, device=device)
         kind = simulator_type(device)
         self._simulator = kind(self._program, dtype, strategy, self._like.device) if kind else None
-        self._host = (
-            None if kind is CpuSimulator else _chain_on_host(self._program, dtype, strategy, self._simulator)
-        )
+        borrows = kind is not CpuSimulator and not self._like.is_meta
+        self._host = _chain_on_host(self._program, dtype, strategy, self._simulator) if borrows else None
         if self._host:
             self._simulator = None
 

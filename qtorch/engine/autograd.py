@@ -18,7 +18,15 @@ from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
 from qtorch.engine.fallback import eager_derivative, eager_gradients, filled, push_forward
-from qtorch.engine.request import Request, Simulator, Tensors, any_given, fold_all, is_batched_by_autograd
+from qtorch.engine.request import (
+    Request,
+    Simulator,
+    Tensors,
+    any_given,
+    fold_all,
+    is_batched_by_autograd,
+    unfold_gradients,
+)
 from qtorch.torch_internals import (
     in_forward_mode,
     inside_transform,
@@ -36,13 +44,22 @@ def differentiable(
 ) -> Tensor:
     """`Simulator.forward` with gradients."""
     if inside_transform() or in_forward_mode():
-        return _Derivative.apply(Request.of(simulator, rows, shape), *operands)
+        return _transformable(Request.of(simulator, rows, shape), operands)
     operands = list(map(_contiguous, map(_resolve_neg, operands)))
     if torch.is_grad_enabled():
         for operand in operands:
             if operand.requires_grad:
                 return _apply_values((simulator, rows, shape), *operands)
     return simulator.forward(operands, rows, shape)[0]
+
+
+def _transformable(request: Request, operands: Sequence[Tensor]) -> Tensor:
+    """The outputs under ``torch.func`` or in forward mode."""
+    if request.rows * request.simulator.program.columns == 1 and torch.is_grad_enabled():
+        wanted = tuple([each.requires_grad and is_transformed(each) for each in operands])
+        if any(wanted):
+            return _OutputsAndGradients.apply(replace(request, wanted=wanted), *operands)[0]
+    return _Derivative.apply(request, *operands)
 
 
 def _plain(tensor: Tensor) -> Tensor:
@@ -118,6 +135,43 @@ def _varied(request: Request, tensors: Tensors, tangents: Tensors) -> list[Tenso
     ]
 
 
+def _push_derivative(request: Request, tensors: Tensors, tangents: Tensors) -> Tensor:
+    """The change of a derivative along the tangents."""
+    if request.needs_torch(tangents):
+        primals = filled(tensors, tensors[: len(request.per_row)])
+        return push_forward(eager_derivative(request), primals, filled(tangents, primals))
+    return reduce(add, (_Derivative.apply(request, *each) for each in _varied(request, tensors, tangents)))
+
+
+def _push_gradients(request: Request, saved: Tensors, tangents: Tensors) -> tuple[Tensor, ...]:
+    """The change of the gradients. ``saved`` and ``tangents`` start with the cotangent's."""
+    cotangent, *tensors = saved
+    if request.needs_torch(tangents):
+        primals = cotangent, *filled(tensors, tensors[: len(request.per_row)])
+        return push_forward(eager_gradients(request), primals, filled(tangents, primals))
+    terms = [_Gradients.apply(request, cotangent, *each) for each in _varied(request, tensors, tangents[1:])]
+    if tangents[0] is not None:
+        terms.append(_Gradients.apply(request, tangents[0], *tensors))
+    return tuple(reduce(add, each) for each in zip(*terms, strict=True))
+
+
+def _pull_gradients(
+    request: Request, needed: Sequence[bool], saved: Tensors, pulled: Tensors
+) -> list[Tensor | None]:
+    """The gradients of ``pulled . gradients`` for the cotangent and the tensors, which are ``saved``."""
+    cotangent, *tensors = saved
+    if not any_given(pulled):
+        return [None] * len(needed)
+    if request.needs_torch(pulled):
+        primals = filled(tensors, tensors[: len(request.per_row)])
+        outputs, pull_back, *_ = torch.func.vjp(eager_gradients(request), cotangent, *primals)
+        return _spread(list(compress(pull_back(filled(pulled, outputs)), needed)), needed)
+    # What a gradient is multiplied with is one more direction.
+    further = (*tensors, *_spread(pulled, request.wanted))
+    along = _Derivative.call(replace(request, wanted=()), *further) if needed[0] else None
+    return [along, *_pull_back(request, needed[1:], cotangent, further)]
+
+
 def _nesting(rule: Callable[..., Any]) -> Callable[..., Any]:
     """Let an outer forward mode see inside a ``jvp`` rule, where torch would give it zeros.
 
@@ -183,15 +237,7 @@ class _Derivative(_Composable):
             return (None,) * len(ctx.needs_input_grad)
         return None, *_pull_back(ctx.request, ctx.needs_input_grad[1:], cotangent, ctx.saved_tensors)
 
-    @staticmethod
-    @_nesting
-    def jvp(request: Request, tensors: Tensors, tangents: Tensors) -> Tensor:
-        if request.needs_torch(tangents):
-            primals = filled(tensors, tensors[: len(request.per_row)])
-            return push_forward(eager_derivative(request), primals, filled(tangents, primals))
-        return reduce(
-            add, (_Derivative.apply(request, *each) for each in _varied(request, tensors, tangents))
-        )
+    jvp = staticmethod(_nesting(_push_derivative))
 
     @staticmethod
     def vmap(info: Any, dims: tuple, request: Request, *tensors: Tensor) -> tuple[Tensor, int]:
@@ -213,44 +259,64 @@ class _Gradients(_Composable):
 
     @staticmethod
     def backward(ctx: Any, *pulled: Tensor) -> tuple[Tensor | None, ...]:
-        request, (cotangent, *tensors), needed = ctx.request, ctx.saved_tensors, ctx.needs_input_grad
-        if not any_given(pulled):
-            return (None,) * len(needed)
-        if request.needs_torch(pulled):
-            primals = filled(tensors, tensors[: len(request.per_row)])
-            outputs, pull_back, *_ = torch.func.vjp(eager_gradients(request), cotangent, *primals)
-            return None, *_spread(list(compress(pull_back(filled(pulled, outputs)), needed[1:])), needed[1:])
-        # What a gradient is multiplied with is one more direction.
-        further = (*tensors, *_spread(pulled, request.wanted))
-        along = _Derivative.call(replace(request, wanted=()), *further) if needed[1] else None
-        return None, along, *_pull_back(request, needed[2:], cotangent, further)
+        return None, *_pull_gradients(ctx.request, ctx.needs_input_grad[1:], ctx.saved_tensors, pulled)
 
-    @staticmethod
-    @_nesting
-    def jvp(request: Request, saved: Tensors, tangents: Tensors) -> tuple[Tensor, ...]:
-        cotangent, *tensors = saved
-        if request.needs_torch(tangents):
-            primals = cotangent, *filled(tensors, tensors[: len(request.per_row)])
-            return push_forward(eager_gradients(request), primals, filled(tangents, primals))
-        terms = [
-            _Gradients.apply(request, cotangent, *each) for each in _varied(request, tensors, tangents[1:])
-        ]
-        if tangents[0] is not None:
-            terms.append(_Gradients.apply(request, tangents[0], *tensors))
-        return tuple(reduce(add, each) for each in zip(*terms, strict=True))
+    jvp = staticmethod(_nesting(_push_gradients))
 
     @staticmethod
     def vmap(
         info: Any, dims: tuple, request: Request, cotangent: Tensor, *tensors: Tensor
     ) -> tuple[tuple[Tensor, ...], int]:
-        copies, rows = info.batch_size, request.rows
-        merged, folded = fold_all(request, tensors, dims[2:], copies)
+        merged, folded = fold_all(request, tensors, dims[2:], info.batch_size)
         stacked = cotangent.expand(merged.shape) if dims[1] is None else cotangent.movedim(dims[1], 0)
         gradients = _Gradients.call(merged, stacked, *folded)
-        described = compress(zip(tensors, dims[2:], request.per_row, strict=False), request.wanted)
-        unfolded = []
-        for gradient, (tensor, dim, per_row) in zip(gradients, described, strict=True):
-            shape = tensor.shape if dim is None else tensor.movedim(dim, 0).shape[1:]
-            summed = gradient if per_row or rows == 1 else gradient.unflatten(0, (copies, rows)).sum(1)
-            unfolded.append(summed.reshape(copies, *shape))
-        return tuple(unfolded), 0
+        return unfold_gradients(request, gradients, tensors, dims[2:], info.batch_size), 0
+
+
+def _push_both(request: Request, operands: Tensors, tangents: Tensors) -> tuple[Tensor, ...]:
+    change = _push_derivative(replace(request, wanted=()), operands, tangents)
+    return change, *_push_gradients(request, [request.ones(), *operands], [None, *tangents])
+
+
+class _OutputsAndGradients(_Composable):
+    """``(request, *operands) ->`` the outputs, and the gradient of their sum for each wanted operand.
+
+    Any gradient of a single output is a multiple of this one. Taking it at once saves ``torch.func`` a
+    second simulation, and a second call, which costs more than a small circuit does.
+    """
+
+    jvp = staticmethod(_nesting(_push_both))
+
+    @staticmethod
+    def forward(request: Request, *operands: Tensor) -> tuple:
+        simulator, plain, wanted = request.first_order(), _all_plain(operands), request.wanted
+        output, kept = simulator.forward(plain, request.rows, request.shape, True)
+        return output, *compress(
+            simulator.backward(plain, request.rows, request.ones(), wanted, kept), wanted
+        )
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple, output: Any) -> None:
+        _Composable.setup_context(ctx, inputs, output)
+        ctx.save_for_backward(*inputs[1:], *output[1:])
+
+    @staticmethod
+    def backward(ctx: Any, cotangent: Tensor | None, *pulled: Tensor) -> tuple[Tensor | None, ...]:
+        request, needed, saved = ctx.request, ctx.needs_input_grad[1:], ctx.saved_tensors
+        operands, gradients = saved[: len(needed)], saved[len(needed) :]
+        direct: list[Tensor | None] = [None] * len(needed)
+        if cotangent is not None and request.rows == 1 and needed == request.wanted:
+            factor = cotangent.reshape(()) if cotangent.ndim else cotangent
+            direct = _spread([factor * gradient for gradient in gradients], needed)
+        elif cotangent is not None:
+            direct = _gradients(request, needed, cotangent, operands)
+        if not any_given(pulled):
+            return None, *direct
+        further = _pull_gradients(request, (False, *needed), [request.ones(), *operands], pulled)[1:]
+        return None, *(b if a is None else a + b for a, b in zip(direct, further, strict=True))
+
+    @staticmethod
+    def vmap(info: Any, dims: tuple, request: Request, *operands: Tensor) -> tuple[tuple[Tensor, ...], int]:
+        merged, folded = fold_all(request, operands, dims[1:], info.batch_size)
+        output, *gradients = _OutputsAndGradients.call(merged, *folded)
+        return (output, *unfold_gradients(request, gradients, operands, dims[1:], info.batch_size)), 0

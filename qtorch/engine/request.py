@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import torch
 from torch import Tensor
 
 from qtorch.engine.direct.simulator import DirectSimulator
@@ -45,6 +47,10 @@ class Request:
             runs = simulator.device.type == "cpu" and has_jets(simulator.program)
             _jet_simulators[simulator] = JetSimulator(simulator.program, simulator.dtype) if runs else None
         return _jet_simulators[simulator]
+
+    def ones(self) -> Tensor:
+        """The cotangent of the outputs' sum."""
+        return torch.ones(self.shape, dtype=self.simulator.dtype, device=self.simulator.device)
 
     def needs_torch(self, tensors: Tensors) -> bool:
         """Whether a further derivative along these tensors must go through `eager`."""
@@ -98,3 +104,17 @@ def fold_all(
         request.simulator, copies * request.rows, (copies, *request.shape), per_row, request.wanted
     )
     return merged, folded
+
+
+def unfold_gradients(
+    request: Request, gradients: Sequence[Tensor], tensors: Tensors, dims: Sequence[int | None], copies: int
+) -> tuple[Tensor, ...]:
+    """Each copy's gradients, from those for the rows that `fold_all` made."""
+    described = compress(zip(tensors, dims, request.per_row, strict=False), request.wanted)
+    unfolded = []
+    for gradient, (tensor, dim, per_row) in zip(gradients, described, strict=True):
+        shape = tensor.shape if dim is None else tensor.movedim(dim, 0).shape[1:]
+        is_summed = request.rows > 1 and not per_row
+        summed = gradient.unflatten(0, (copies, request.rows)).sum(1) if is_summed else gradient
+        unfolded.append(summed.reshape(copies, *shape))
+    return tuple(unfolded)

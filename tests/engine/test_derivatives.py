@@ -5,7 +5,7 @@ import pennylane as qml
 import pytest
 import torch
 from torch.autograd import forward_ad
-from torch.func import functional_call, grad, hessian, jacfwd, jacrev, jvp, vmap
+from torch.func import functional_call, grad, grad_and_value, hessian, jacfwd, jacrev, jvp, vmap
 
 from qtorch import QuantumLayer
 from qtorch.backends import NativeBackend
@@ -98,27 +98,36 @@ def test_complex_amplitudes_that_all_rows_share(in_kernels):
     torch.testing.assert_close(ladder(ours, point(3), 3), ladder(theirs, point(3), 3))
 
 
-def small(inputs, w):
+def gates(inputs, w):
     for wire in range(3):
         qml.RY(inputs[wire] * inputs[wire + 1], wire)
         qml.Rot(*w[3 * wire : 3 * wire + 3], wire)
         qml.CNOT([wire, (wire + 1) % 3])
+
+
+def small(inputs, w):
+    gates(inputs, w)
     return [qml.expval(qml.Z(0)), qml.expval(qml.X(1) @ qml.Z(2))]
 
 
 def with_a_trained_matrix(inputs, w):
     cos, sin = w[0].cos(), w[0].sin()
     qml.QubitUnitary(torch.stack([cos, -sin, sin, cos]).reshape(2, 2), 0)
-    return small(inputs, w)
+    return with_one_output(inputs, w)
+
+
+def with_one_output(inputs, w):
+    gates(inputs, w)
+    return qml.expval(qml.X(1) @ qml.Z(2))
 
 
 def of_one_vector(function):
     return lambda z: function(z[None, :FEATURES], z[FEATURES:]).sin().sum()
 
 
-@pytest.mark.parametrize("circuit", [small, with_a_trained_matrix])
+@pytest.mark.parametrize("circuit", [small, with_one_output, with_a_trained_matrix])
 def test_transforms_nest_in_any_order(circuit, request):
-    if circuit is small:
+    if circuit is not with_a_trained_matrix:
         request.getfixturevalue("in_kernels")
     ours, theirs = map(of_one_vector, both(circuit))
     at, along = random_rows(2, FEATURES + WEIGHTS)
@@ -143,6 +152,22 @@ def test_transforms_nest_in_any_order(circuit, request):
     for last in (grad, jacfwd):
         torch.testing.assert_close(last(forward(forward(ours)))(at), third)
     torch.testing.assert_close(jacfwd(lambda z: forward(grad(ours))(z) @ (along * z))(at), bend)
+
+
+@pytest.mark.parametrize("circuit", [small, with_one_output])
+def test_a_penalty_on_per_sample_gradients(circuit, in_kernels):
+    ours, theirs = both(circuit)
+    inputs, w = leaves = [each.requires_grad_() for each in point(3)]
+    found = vmap(grad_and_value(lambda w, row: ours(row[None], w).sin().sum()), (None, 0))(w, inputs)
+    losses = theirs(inputs, w).sin().sum(1)
+    expected = torch.stack([torch.autograd.grad(each, w, create_graph=True)[0] for each in losses]), losses
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(
+        *(
+            torch.autograd.grad(slopes.square().sum() + loss.sum(), leaves)
+            for slopes, loss in (found, expected)
+        )
+    )
 
 
 def test_dual_tensors_and_batches_of_gradients():

@@ -187,8 +187,12 @@ def _nesting(rule: Callable[..., Any]) -> Callable[..., Any]:
     return jvp
 
 
-def _all_plain(tensors: Tensors) -> Tensors:
-    return [None if each is None else _plain(each) for each in tensors]
+def _all_plain(request: Request, tensors: Tensors) -> Tensors:
+    """The tensors as the kernels read them. Torch lets a tangent have another dtype than its operand."""
+    dtype = request.simulator.dtype
+    return [
+        None if each is None else _plain(each if each.dtype == dtype else each.to(dtype)) for each in tensors
+    ]
 
 
 class _Composable(torch.autograd.Function):
@@ -227,9 +231,9 @@ class _Derivative(_Composable):
     def forward(request: Request, *tensors: Tensor) -> Tensor:
         if len(tensors) > len(request.per_row):
             return request.jets().derivative(
-                _all_plain(tensors), request.per_row, request.rows, request.shape
+                _all_plain(request, tensors), request.per_row, request.rows, request.shape
             )
-        return request.first_order().forward(_all_plain(tensors), request.rows, request.shape)[0]
+        return request.first_order().forward(_all_plain(request, tensors), request.rows, request.shape)[0]
 
     @staticmethod
     def backward(ctx: Any, cotangent: Tensor | None) -> tuple[Tensor | None, ...]:
@@ -250,12 +254,14 @@ class _Gradients(_Composable):
 
     @staticmethod
     def forward(request: Request, cotangent: Tensor, *tensors: Tensor) -> tuple:
-        plain, rows, wanted = _all_plain(tensors), request.rows, request.wanted
-        if len(tensors) > len(wanted):
-            return tuple(request.jets().gradients(plain, request.per_row, rows, _plain(cotangent), wanted))
-        return tuple(
-            compress(request.first_order().backward(plain, rows, _plain(cotangent), wanted, []), wanted)
+        (cotangent, *plain), rows, wanted = (
+            _all_plain(request, (cotangent, *tensors)),
+            request.rows,
+            request.wanted,
         )
+        if len(tensors) > len(wanted):
+            return tuple(request.jets().gradients(plain, request.per_row, rows, cotangent, wanted))
+        return tuple(compress(request.first_order().backward(plain, rows, cotangent, wanted, []), wanted))
 
     @staticmethod
     def backward(ctx: Any, *pulled: Tensor) -> tuple[Tensor | None, ...]:
@@ -289,7 +295,7 @@ class _OutputsAndGradients(_Composable):
 
     @staticmethod
     def forward(request: Request, *operands: Tensor) -> tuple:
-        simulator, plain, wanted = request.first_order(), _all_plain(operands), request.wanted
+        simulator, plain, wanted = request.first_order(), _all_plain(request, operands), request.wanted
         output, kept = simulator.forward(plain, request.rows, request.shape, True)
         return output, *compress(
             simulator.backward(plain, request.rows, request.ones(), wanted, kept), wanted

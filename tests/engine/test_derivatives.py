@@ -183,6 +183,16 @@ def test_dual_tensors_and_batches_of_gradients():
         torch.testing.assert_close(forward_ad.unpack_dual(slope).tangent, expected @ along)
 
 
+def test_a_tangent_of_another_precision(in_kernels):
+    ours, theirs = both(small)
+    inputs, w = point(2)
+    along = torch.arange(WEIGHTS, dtype=torch.float32)
+    with forward_ad.dual_level():
+        found = forward_ad.unpack_dual(ours(inputs, forward_ad.make_dual(w, along))).tangent
+    expected = torch.autograd.functional.jvp(lambda at: theirs(inputs, at), w, along.double())[1]
+    torch.testing.assert_close(found, expected)
+
+
 def test_third_derivatives_in_batches_of_gradients():
     def slope(function):
         return lambda z: torch.autograd.grad(function(z), z, create_graph=True)[0][6]

@@ -16,6 +16,7 @@ from qtorch.circuit.program import (
     Rotation,
     Unitary,
     Word,
+    axes,
 )
 from qtorch.engine.jets.kernel import MATRIX, REFLECTION, TURN, Expectation, Gate, Matrix, Plan, Reading
 from qtorch.engine.jets.sweeps import Masks, Permutation
@@ -91,20 +92,26 @@ class _Layout:
         return Permutation(Masks(*packs), Masks(*lanes), -1.0 if quarter_turns & 2 else 1.0)
 
     def gates(self) -> Iterator[Gate]:
+        start = self.program.preparation
+        idle = set(range(self.program.wires)) - set(start.wires if start else ())
         for gate in self.program.gates:
-            if isinstance(gate, Rotation):
-                yield self._turn(gate.word, gate.controls, gate.angle)
-            elif isinstance(gate, Reflection):
-                word = ((gate.wire, "X" if gate.name == "X" else "Z"),)
-                yield Gate(REFLECTION, self.permutation(word, gate.controls), CONSTANT, 0, 0.0, 0.0)
-                if gate.name == "H":
-                    yield self._turn(((gate.wire, "Y"),), gate.controls, Angle.constant(math.pi / 2))
-            else:
-                assert isinstance(gate, Unitary)
+            idle -= {wire for wire, axis in axes(gate) if axis != "Z"}
+            if isinstance(gate, Unitary):
                 real, imaginary = gate.matrix
                 places = _outcomes([self.bit[wire] >> self.lane_wires for wire in gate.wires])
                 yield Gate(MATRIX, self.permutation(()), CONSTANT, len(self.matrices), 0.0, 0.0)
                 self.matrices.append(Matrix(real, -1 if imaginary is None else imaginary, places))
+                continue
+            assert isinstance(gate, Rotation | Reflection)
+            # A wire that is still 0 acts as a control, since all other amplitudes are zero.
+            controls = tuple((dict.fromkeys(idle, 0) | dict(gate.controls)).items())
+            if isinstance(gate, Rotation):
+                yield self._turn(gate.word, controls, gate.angle)
+                continue
+            word = ((gate.wire, "X" if gate.name == "X" else "Z"),)
+            yield Gate(REFLECTION, self.permutation(word, controls), CONSTANT, 0, 0.0, 0.0)
+            if gate.name == "H":
+                yield self._turn(((gate.wire, "Y"),), controls, Angle.constant(math.pi / 2))
 
     def reading(self, marginal: Marginal) -> Reading:
         step = 2 if marginal.amplitudes else 1

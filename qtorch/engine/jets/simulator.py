@@ -75,7 +75,9 @@ class JetSimulator:
         require_memory(8 * rows * self._program.columns, "The output")
         output = np.zeros(shape)
         start, _ = self._start(tensors, rows)
-        self._run(tensors, per_row, rows, [None] * len(per_row), None, output, start, None)
+        self._run(
+            tensors, per_row, rows, torch.get_num_threads(), [None] * len(per_row), None, output, start, None
+        )
         return torch.from_numpy(output.astype(self._precision.dtype, copy=False))
 
     def gradients(
@@ -87,28 +89,27 @@ class JetSimulator:
         wanted: Sequence[bool],
     ) -> list[Tensor]:
         """The gradient of ``cotangent . derivative`` for each ``wanted`` operand."""
+        threads = torch.get_num_threads()
         sums = [
-            np.zeros((rows if own else torch.get_num_threads(), size)) if want else None
+            np.zeros((rows if own else threads, size)) if want else None
             for size, own, want in zip(self._sizes, per_row, wanted, strict=True)
         ]
         start, normalisation = self._start(tensors, rows)
         pulled = np.zeros_like(start) if any(wanted[index] for index in self._amplitudes) else None
-        self._run(tensors, per_row, rows, sums, cotangent, None, start, pulled)
-        pulled_parts: dict[int, np.ndarray] = {}
+        self._run(tensors, per_row, rows, threads, sums, cotangent, None, start, pulled)
+        totals = [
+            each if each is None or own else each.sum(0) for each, own in zip(sums, per_row, strict=True)
+        ]
         if pulled is not None:
             last = (normalisation.pull_back(pulled) if normalisation else pulled)[-1]
-            pulled_parts = dict(zip(self._amplitudes, np.hsplit(last, len(self._amplitudes)), strict=True))
-
-        gradients = []
-        for index, (total, operand) in enumerate(zip(sums, tensors, strict=False)):
-            if total is not None and operand is not None:
-                if index in pulled_parts:
-                    total += (
-                        pulled_parts[index] if per_row[index] else pulled_parts[index].sum(0) / len(total)
-                    )
-                summed = (total if per_row[index] else total.sum(0)).reshape(tuple(operand.shape))
-                gradients.append(torch.from_numpy(summed.astype(self._precision.dtype, copy=False)))
-        return gradients
+            for index, part in zip(self._amplitudes, np.hsplit(last, len(self._amplitudes)), strict=True):
+                if (total := totals[index]) is not None:
+                    total += part if per_row[index] else part.sum(0)
+        return [
+            torch.from_numpy(total.reshape(tuple(operand.shape)).astype(self._precision.dtype, copy=False))
+            for total, operand in zip(totals, tensors, strict=False)
+            if total is not None and operand is not None
+        ]
 
     def _start(self, tensors: Sequence[Tensor | None], rows: int) -> tuple[Any, Normalisation | None]:
         """The jet of the starting amplitudes, if any, with the imaginary parts after the real ones."""
@@ -146,6 +147,7 @@ class JetSimulator:
         tensors: Sequence[Tensor | None],
         per_row: Sequence[bool],
         rows: int,
+        threads: int,
         sums: Sequence[np.ndarray | None],
         cotangent: Tensor | None,
         output: np.ndarray | None,
@@ -153,9 +155,9 @@ class JetSimulator:
         pulled: np.ndarray | None,
     ) -> None:
         count, back, lanes = len(per_row), cotangent is not None, self._precision.lanes
-        directions, threads = len(tensors) // count - 1, torch.get_num_threads()
+        directions = len(tensors) // count - 1
         strides = [size if own else 0 for size, own in zip(self._sizes, per_row, strict=True)]
-        words: list[int] = []
+        words: list[int] = []  # The table of `Source`, and then that of `Target`.
         for place, tensor in enumerate(tensors):
             words += (0, 0, 0) if tensor is None else (tensor.data_ptr(), 1, strides[place % count])
         for total, size, stride in zip(sums, self._sizes, strides, strict=True):

@@ -318,7 +318,7 @@ class _OutputsAndGradients(_Composable):
             direct = _gradients(request, needed, cotangent, operands)
         if not any_given(pulled):
             return None, *direct
-        further = _pull_gradients(request, (False, *needed), [request.ones(), *operands], pulled)[1:]
+        further: Tensors = _pull_gradients(request, (False, *needed), [request.ones(), *operands], pulled)[1:]
         return None, *(b if a is None else a + b for a, b in zip(direct, further, strict=True))
 
     @staticmethod

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from qtorch.circuit.program import with_per_row
 from qtorch.engine import eager
+from qtorch.engine.matrix_product import twin
 from qtorch.engine.request import Request, Tensors
 
 
@@ -29,10 +30,13 @@ def push_forward(function: Callable[..., Any], primals: Sequence[Tensor], tangen
 def eager_derivative(request: Request) -> Callable[..., Tensor]:
     """The outputs, differentiated along each direction, as a function of tensors without None."""
     program, count = with_per_row(request.simulator.program, request.per_row), len(request.per_row)
+    chain = twin.wide_chain(program)
 
     def derivative(*tensors: Tensor) -> Tensor:
         if len(tensors) == count:
             like = torch.empty(0, dtype=request.simulator.dtype, device=request.simulator.device)
+            if chain:
+                return twin.evaluate(program, chain, tensors, request.rows, like).reshape(request.shape)
             return eager.evaluate(program, tensors, request.rows, like).reshape(request.shape)
         earlier = tensors[count:-count]
         return push_forward(lambda *at: derivative(*at, *earlier), tensors[:count], tensors[-count:])

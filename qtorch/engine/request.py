@@ -12,6 +12,7 @@ from torch import Tensor
 from qtorch.engine.direct.simulator import DirectSimulator
 from qtorch.engine.jets.plan import has_jets
 from qtorch.engine.jets.simulator import JetSimulator
+from qtorch.engine.matrix_product.twin import wide_chain
 from qtorch.engine.simulator import Simulator as PlannedSimulator
 from qtorch.torch_internals import is_legacy_batched
 
@@ -45,6 +46,7 @@ class Request:
         """The `JetSimulator`, or None if it cannot run the circuit."""
         if (simulator := self.simulator) not in _jet_simulators:
             runs = simulator.device.type == "cpu" and has_jets(simulator.program)
+            runs = runs and wide_chain(simulator.program) is None
             _jet_simulators[simulator] = JetSimulator(simulator.program, simulator.dtype) if runs else None
         return _jet_simulators[simulator]
 

@@ -189,6 +189,21 @@ def test_gradients_for_each_sample(wide_layer):
     )
 
 
+def test_second_derivatives_and_forward_mode(wide_layer):
+    inputs, direction, step = random_rows(2, 34), random_rows(2, 34, seed=1), 1e-5
+
+    def slopes(at, create_graph=False):
+        return torch.autograd.grad(wide_layer(at).sum(), (at, wide_layer.w), create_graph=create_graph)
+
+    ahead, behind = (slopes((inputs + each * direction).requires_grad_()) for each in (step, -step))
+    at = inputs.clone().requires_grad_()
+    along = (slopes(at, create_graph=True)[0] * direction).sum(1)
+    differences = [(first - second) / (2 * step) for first, second in zip(ahead, behind, strict=True)]
+    torch.testing.assert_close(list(torch.autograd.grad(along.sum(), (at, wide_layer.w))), differences)
+    with torch.no_grad():
+        torch.testing.assert_close(torch.func.jvp(wide_layer, (inputs,), (direction,))[1], along)
+
+
 def test_empty_batches_and_bad_numbers(wide_layer):
     assert wide_layer(random_rows(0, 34)).shape == (0,)
     with pytest.raises(ValueError, match="NaN or infinity"):

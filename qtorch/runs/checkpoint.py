@@ -3,6 +3,7 @@
 import pickle
 import zipfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -26,7 +27,7 @@ from qtorch.runs.building import (
     import_targets,
 )
 from qtorch.runs.composition import composed, explain
-from qtorch.runs.config import Settings, object_groups, subject, with_backend
+from qtorch.runs.config import Settings, object_groups, subject, walk, with_backend
 from qtorch.runs.format1 import migrated
 from qtorch.runs.memory_limit import TensorMemoryLimit
 from qtorch.runs.overrides import group_of, key_of
@@ -69,6 +70,8 @@ def save_checkpoint(path: Path, model: nn.Module, data: Any, config: Settings, o
         "state_dict": model.state_dict(),
         "data_state": data.state_dict(),
     }
+    if arguments := _plain_arguments(model):  # `load_from_checkpoint` builds the model from these.
+        checkpoint["hyper_parameters"] = arguments
     if objects is not None:  # As a tensor, which only trust turns back into objects.
         checkpoint["objects"] = torch.frombuffer(bytearray(objects), dtype=torch.uint8)
     with atomic_write(path) as temporary, temporary.open("wb") as stream:
@@ -140,6 +143,15 @@ def read_plain(path: Path) -> Any:
     if failing:
         raise ValueError(f"{path} is damaged: its content does not match its checksum.")
     return content
+
+
+def _plain_arguments(model: nn.Module) -> dict[str, Any]:
+    """Those that the model saved with `save_hyperparameters`, unless one would need trust to load."""
+    arguments = dict(getattr(model, "hparams", {}))
+    with suppress(ValueError):
+        if all(type(value).__module__ == "builtins" for _, value in walk(arguments)):
+            return arguments
+    return {}
 
 
 def _objects(checkpoint: Mapping[str, Any], path: Path) -> dict[str, Any]:

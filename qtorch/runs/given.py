@@ -27,13 +27,13 @@ _ARRAYS = ("x", "y", "weight")
 
 
 def is_in_memory(data: Any) -> bool:
-    """Whether `data` is a DataFrame, an array or a tensor, or a tuple or list of them."""
-    return isinstance(data, tuple | list) or hasattr(data, "__array__")
+    """Whether `data` is a DataFrame, an array or a tensor, or a tuple, list or dictionary of them."""
+    return isinstance(data, tuple | list | dict) or hasattr(data, "__array__")
 
 
 def training_examples(data: Any) -> tuple[Examples, list[str]]:
     """A DataFrame, or (inputs, labels) with optional weights, and the overrides that read it back."""
-    if isinstance(data, pd.DataFrame):
+    if isinstance(data := _as_frame(data), pd.DataFrame):
         return data, ["data=table", f"data.path={GIVEN_DATA}.parquet"]
     if not isinstance(data, tuple | list) or len(data) not in (2, 3):
         raise ValueError("Give arrays as data=(inputs, labels) or data=(inputs, labels, weights).")
@@ -51,7 +51,7 @@ def training_examples(data: Any) -> tuple[Examples, list[str]]:
 
 def new_examples(inputs: Any, columns: Sequence[str] | None) -> Examples:
     """A DataFrame or an array to score. `columns` are those of a model that was trained on a table."""
-    if isinstance(inputs, pd.DataFrame):
+    if isinstance(inputs := _as_frame(inputs), pd.DataFrame):
         return inputs
     if columns is not None:  # Nothing would show that its columns are in another order.
         raise ValueError(
@@ -90,6 +90,13 @@ def placeholder(instance: object) -> Settings:
         "_target_": f"{type(instance).__module__}.{type(instance).__qualname__}",
         OBJECT: f"#{digest[:8]}",
     }
+
+
+def _as_frame(data: Any) -> Any:
+    """A DataFrame if `data` has named columns, as uproot's dictionaries and NumPy's records do."""
+    if isinstance(data, dict):
+        return pd.DataFrame({name: _array(column) for name, column in data.items()})
+    return pd.DataFrame(data) if isinstance(data, np.ndarray) and data.dtype.names else data
 
 
 def _array(values: Any) -> np.ndarray:

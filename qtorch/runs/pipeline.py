@@ -13,7 +13,6 @@ from lightning.pytorch.loggers import CSVLogger, Logger, TensorBoardLogger, Wand
 from omegaconf import OmegaConf
 
 from qtorch import backends
-from qtorch.models.minimised import MinimisedModule, require_distributable
 from qtorch.nn import QuantumLayer
 from qtorch.report.style import Style
 from qtorch.runs import building, given, planning, run_folder
@@ -180,15 +179,9 @@ def _checkpointer(path: Path, inputs: dict[str, str], saves: bool = True) -> Che
 
 def _require_distributable(trained: Trained) -> None:
     task, model, data = trained
-    if not task.has_batches(model, data):
-        raise ValueError(
-            f"{type(getattr(model, 'network', model)).__name__} cannot run distributed, as it has no "
-            "batches. Leave out trainer=ddp; --multirun trains several runs at once."
-        )
+    task.require_distributable(model, data)
     for module in model.modules():
         _require_unbilled(module)
-    if isinstance(model, MinimisedModule):
-        require_distributable(model.trial_optimizer())
 
 
 def _require_unbilled(part: object) -> None:

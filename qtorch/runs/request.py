@@ -66,6 +66,8 @@ def python_request(
 
 def _given(model: Any, data: Any, overrides: Sequence[str]) -> tuple[dict[str, Any], Any, list[str]]:
     """The objects by config group, any examples in memory, and the overrides that stand for them."""
+    from torch.utils.data import DataLoader, Dataset
+
     from qtorch.physics.system import System
     from qtorch.runs import given
 
@@ -73,6 +75,11 @@ def _given(model: Any, data: Any, overrides: Sequence[str]) -> tuple[dict[str, A
     examples, implied = None, list[str]()
     if isinstance(data, os.PathLike):
         raise ValueError(f"Name a file as a setting: 'data=table', 'data.path={data}'.")
+    if any(isinstance(part, DataLoader | Dataset) for part in (data if isinstance(data, tuple) else [data])):
+        raise ValueError(
+            "A run needs a data module. Wrap your datasets in one with "
+            "lightning.LightningDataModule.from_datasets(training, validation, test, batch_size=N)."
+        )
     if given.is_in_memory(data):
         examples, implied = given.training_examples(data)
         if "data.path" in map(key_of, overrides):

@@ -54,7 +54,10 @@ class Run:
     def objective(self) -> float:
         """The validation metric that its task minimises, which a sweep's job returns. NaN if it has none."""
         facts = json.loads(self._result(run_folder.FACTS).read_bytes())
-        return self.metrics.get(facts.get("objective", "val/loss"), math.nan)
+        name, metrics = facts.get("objective", "val/loss"), self.metrics
+        return metrics.get(
+            name, metrics.get(name.replace("/", "_"), math.nan)
+        )  # Lightning's habit is val_loss.
 
     @property
     def report(self) -> Path:

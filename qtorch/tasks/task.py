@@ -11,7 +11,7 @@ from lightning import LightningDataModule, LightningModule
 from lightning.pytorch.utilities.model_helpers import is_overridden
 from torch import Tensor, nn
 
-from qtorch.models.minimised import optimizer_needs_fixed_objective
+from qtorch.models.minimised import MinimisedModule, optimizer_needs_fixed_objective, require_distributable
 from qtorch.models.stepwise import StepwiseModule
 from qtorch.report.compare import Additions
 from qtorch.report.compare_groups import Group
@@ -140,6 +140,16 @@ class Task:
     def has_batches(self, model: Any, data: Any) -> bool:
         """Whether the model trains on batches, which several processes could share."""
         return isinstance(model, LightningModule) and isinstance(data, LightningDataModule)
+
+    def require_distributable(self, model: Any, data: Any) -> None:
+        """Raise a ValueError unless several processes can train the model together."""
+        if not self.has_batches(model, data):
+            raise ValueError(
+                f"{type(getattr(model, 'network', model)).__name__} cannot run distributed, as it has no "
+                "batches. Leave out trainer=ddp; --multirun trains several runs at once."
+            )
+        if isinstance(model, MinimisedModule):
+            require_distributable(model.trial_optimizer())
 
     def fit(self, model: Any, data: Any, options: FitOptions) -> Fit:
         """Train `model` in place. A subclass may call this several times, and still resumes exactly."""

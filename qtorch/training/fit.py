@@ -99,7 +99,7 @@ def fit_with_trainer(model: LightningModule, data: LightningDataModule | None, o
                 guard.check_final(trainer, math.nan)
             raise
     latest = history.epochs[-1] if history.epochs else {}
-    validation = {name: value for name, value in latest.items() if name.startswith("val/")}
+    validation = {name: value for name, value in latest.items() if name.startswith(("val/", "val_"))}
     if "val/loss" in validation:
         guard.check_final(trainer, validation["val/loss"])
     return Fit(validation, history.epochs, seconds, trainer.strategy.root_device)

@@ -297,3 +297,51 @@ def test_samples_are_found_and_checked_when_a_run_resumes_elsewhere(frame, monke
         qtorch.train("resume=.")
     signal_file.write_text(content)
     assert qtorch.train("resume=.").report.exists()
+
+
+def test_named_columns_are_read_as_a_dataframe_is(frame):
+    columns = {name: cells.to_numpy() for name, cells in frame.items()}
+    run = qtorch.train(*DENSE, "data.label=kind", data=columns, folder="run")
+    for given in (columns, frame.to_records(index=False)):
+        pd.testing.assert_frame_equal(run.predict(given), run.predict(frame))
+
+
+class Habitual(lightning.LightningModule):
+    """As Lightning's manual writes a module."""
+
+    def __init__(self, power=2, complaint=None):
+        super().__init__()
+        self.save_hyperparameters()
+        self.linear = nn.Linear(1, 1)
+
+    def training_step(self, batch, _):
+        if self.hparams.complaint and self.global_step:
+            raise ValueError(self.hparams.complaint)
+        return (self.linear(batch[0]) - batch[0]).abs().pow(self.hparams.power).mean()
+
+    def validation_step(self, batch, index):
+        self.log("val_loss", self.training_step(batch, index))
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.1)
+
+
+def points():
+    dataset = TensorDataset(torch.linspace(0, 1, 16)[:, None])
+    return lightning.LightningDataModule.from_datasets(dataset, dataset, batch_size=8)
+
+
+def test_a_module_keeps_its_hyperparameters_and_its_validation_loss():
+    run = qtorch.train(*SHORT, model=Habitual(power=4), data=points(), folder="run")
+    assert Habitual.load_from_checkpoint("run/model.ckpt").hparams.power == 4
+    assert run.objective == run.metrics["val_loss"]
+
+
+def test_a_modules_own_error_is_not_taken_for_divergence():
+    with pytest.raises(ValueError, match="column of NaN"):
+        qtorch.train(*SHORT, model=Habitual(complaint="A column of NaN."), data=points(), folder="run")
+
+
+def test_a_bare_loader_is_refused_with_the_remedy():
+    with pytest.raises(ValueError, match="from_datasets"):
+        qtorch.train(model=Habitual(), data=points().train_dataloader(), folder="run")

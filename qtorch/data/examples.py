@@ -56,8 +56,10 @@ class Examples:
     def take(self, rows: np.ndarray) -> "Examples":
         """The examples at the positions `rows`."""
         arrays = {name: getattr(self, name) for name in ("labels", "weights", "loss_weights", "folds")}
+        # For short rows, `take` is several times as fast as indexing.
+        is_plain = isinstance(self.inputs, np.ndarray) and np.asarray(rows).dtype.kind == "i"
         return Examples(
-            self.inputs[rows],
+            np.take(np.asarray(self.inputs), rows, axis=0) if is_plain else self.inputs[rows],
             identifiers=self.identifiers.iloc[rows],
             spectators={name: values[rows] for name, values in self.spectators.items()},
             **{name: None if values is None else values[rows] for name, values in arrays.items()},

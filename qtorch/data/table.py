@@ -285,7 +285,8 @@ class TableData(ClassificationData):
         for pattern in self.exclude:  # A slip here would let a truth column through.
             if not any(_matches(name, pattern) for name in table.stored.names):
                 table.stored.require(pattern)
-        uses = (self.label, self.weight, self.fold_by, *(sample.weight for sample in self.samples))
+        weights = (self.weight, *(sample.weight for sample in self.samples))
+        uses = (self.label, self.fold_by, *weights, *self.spectators)
         reserved = {
             table.stored.find(name) for text in uses if text is not None for name in _parts(text, table)
         }

@@ -92,6 +92,11 @@ def test_samples_are_normalised_to_a_cross_section_or_a_yield(ntuples):
     assert skimmed.yields[0] == pytest.approx(data.yields[0] / 4)
 
 
+def test_the_columns_of_a_spectator_are_no_default_features(ntuples):
+    data = prepared(signal="ttH*", background="tt_*", weight="genWeight", spectators=["mass / 1000"])
+    assert data.features == ["MET", "nJet_pt"]
+
+
 def test_scores_line_up_with_every_row_of_a_new_file(ntuples):
     settings = {"signal": "ttH*", "background": "tt_*", "features": FEATURES, "cut": "MET > 20"}
     restored = TableData(**settings, spectators=["mass"], weight="genWeight")

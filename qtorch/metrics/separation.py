@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import kstwo
+from scipy.special import kolmogorov
 
 from qtorch.metrics.binary import BinaryScores
 
@@ -33,7 +33,8 @@ def kolmogorov_smirnov(
     shares = np.concatenate([first_weights / first_weights.sum(), -second_weights / second_weights.sum()])
     distance = min(float(np.abs(np.bincount(ranks, shares).cumsum()).max()), 1.0)
     size = 1 / (1 / effective_size(first_weights) + 1 / effective_size(second_weights))
-    return Agreement(distance, float(kstwo.sf(distance, max(1, round(size)))))
+    # The limiting distribution errs towards a large p-value for few events, and so raises no false alarm.
+    return Agreement(distance, float(kolmogorov(distance * np.sqrt(size))))
 
 
 class Counts(NamedTuple):

@@ -11,7 +11,16 @@ def test_the_ks_test_agrees_with_scipy():
     rng = np.random.default_rng(0)
     first, second = rng.normal(size=300).round(1), rng.normal(0.15, size=600).round(1)
     found = kolmogorov_smirnov(first, np.full(300, 7.0), second, np.ones(600))
-    assert found == pytest.approx(ks_2samp(first, second, method="asymp")[:2])
+    exact = ks_2samp(first, second, method="exact")
+    assert found.distance == pytest.approx(exact.statistic)
+    assert found.p_value == pytest.approx(exact.pvalue, rel=0.05)
+
+
+@pytest.mark.parametrize("sizes", [(1, 1), (1, 5), (2, 4), (3, 20)])
+def test_a_handful_of_events_is_no_proof_of_a_difference(sizes):
+    first, second = np.arange(sizes[0]), 100 + np.arange(sizes[1])
+    found = kolmogorov_smirnov(first, np.ones(sizes[0]), second, np.ones(sizes[1]))
+    assert found.p_value > 0.65 * ks_2samp(first, second, method="exact").pvalue
 
 
 def test_weights_raise_no_false_alarms():

@@ -52,8 +52,10 @@ def unit_warnings(known: Mapping[str, Sequence[float]], new: Mapping[str, np.nda
         low, high = sizes.least_median, sizes.largest_median
         typical = np.sqrt(low * high)
         if len(magnitudes) < _MANY:
-            low, high = sizes.least, sizes.largest
-        if not low / _FACTOR <= (median := np.median(magnitudes)) <= high * _FACTOR:
+            low, high = sizes.least / _FACTOR, sizes.largest * _FACTOR
+        else:  # Another unit only shifts a logarithm, but out of the whole range.
+            low, high = max(low / _FACTOR, sizes.least), min(high * _FACTOR, sizes.largest)
+        if not low <= (median := np.median(magnitudes)) <= high:
             found.append(f"{name} is typically {median:.3g}, against {typical:.3g}")
     if not found:
         return []

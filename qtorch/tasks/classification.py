@@ -89,14 +89,14 @@ class ClassificationTask(ScoringTask):
         result = class_scores(data, data.test, model.to(fit.device).probabilities(data.test))
         folds, baselines = self._gather(splits, result)
         classes, training, checks = list(map(str, data.classes)), None, []
-        if _is_cheap(model):
+        if _is_cheap(model) and self.is_tested_as_trained(data):
             parts = [(fold.training, fold.model.probabilities(fold.training)) for fold in folds]
             training = analysis.joined([class_scores(data, *part) for part in parts])
             if training.has_every_class():
                 checks.append(analysis.overtraining(training, result, classes))
+        if _is_cheap(model) and self.has_features(data):
             steps = int(fit.epochs[-1]["step"]) if fit.epochs else 0
-            if self.has_features(data):
-                checks.append(analysis.importance(data, folds, _SHUFFLED_ROWS_PER_STEP * steps))
+            checks.append(analysis.importance(data, folds, _SHUFFLED_ROWS_PER_STEP * steps))
         model.cpu()
         if result.classes == 2 and self.is_search(data) and folds[0].model.chosen is not None:
             checks.insert(0, analysis.selection(data, folds, result.against_rest(1)))
@@ -126,6 +126,10 @@ class ClassificationTask(ScoringTask):
     def is_search(self, data: Any) -> bool:
         """Whether two classes are a signal and its background, so that a cut has a significance."""
         return self.has_features(data) or data.test.weights is not None
+
+    def is_tested_as_trained(self, data: Any) -> bool:
+        """Whether test and training examples are drawn alike, so that unlike scores mean overtraining."""
+        return True
 
     def has_features(self, data: Any) -> bool:
         """Whether an input is a row of separate quantities, each with an importance of its own."""

@@ -35,6 +35,9 @@ class ANNNITask(PhaseTask):
     headline: ClassVar[Mapping[str, str]] = {**PhaseTask.headline, "test/accuracy_off_axes": "Off the axes"}
     output_columns = (*PhaseTask.output_columns, "vqe_*")
 
+    def is_tested_as_trained(self, data: ANNNIData) -> bool:
+        return False
+
     def test(self, model: Classifier, data: ANNNIData, fit: Fit) -> Outcome:  # type: ignore[override]
         return _with_diagram(super().test(model, data, fit), data)
 

@@ -36,6 +36,7 @@ def test_a_qcnn_draws_the_annni_diagram_from_its_axes(tmp_path, titles):
     assert metrics["test/accuracy_off_axes"] > 0.88
     assert 0.99 < metrics["vqe/fidelity_mean"] <= 1
     assert titles[:2] == ["Phase diagram", "Ground states"]
+    assert not [name for name in metrics if name.startswith("overtraining/")]
     assert_couplings_give_the_runs_scores(tmp_path / "run", ["kappa", "h"])
 
 

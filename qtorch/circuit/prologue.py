@@ -69,7 +69,7 @@ def _reshape(tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
     return tensor if tensor.shape == shape else tensor.reshape(shape)
 
 
-class Step(NamedTuple):
+class Computation(NamedTuple):
     """``outputs = function(*args, **kwargs)``, where each `Gather` among the arguments is evaluated first.
 
     An ``elementwise`` step takes the batch as it is. Any other is mapped over the rows.
@@ -114,7 +114,7 @@ class Prologue:
 
     given: tuple[int, ...]
     constants: dict[int, Tensor]
-    steps: tuple[Step, ...]
+    steps: tuple[Computation, ...]
     wanted: tuple[int, ...]
 
     @property

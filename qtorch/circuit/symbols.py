@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from qtorch.circuit.program import CONSTANT, Operand
-from qtorch.circuit.prologue import SYMBOL, Gather, Prologue, Step
+from qtorch.circuit.prologue import SYMBOL, Computation, Gather, Prologue
 from qtorch.torch_internals import storage_id, tree_leaves, tree_map_only, without_function_modes
 
 
@@ -52,7 +52,7 @@ class SymbolTable:
         self._levels: list[int] = []
         self._given: dict[int, int] = {}
         self._constants: dict[int, Tensor] = {}
-        self._steps: dict[Hashable, Step] = {}
+        self._steps: dict[Hashable, Computation] = {}
         self._shadows: dict[int, tuple[np.ndarray | int, Tensor]] = {}
         self._read_only: dict[int, Tensor] = {}
 
@@ -118,7 +118,7 @@ class SymbolTable:
                     known.pieces += new.pieces
         else:
             source = self._new_source(self._level(operands), self._is_per_row(operands))
-            self._steps[key] = Step(function, tuple(pending), kwargs, (source,), elementwise=True)
+            self._steps[key] = Computation(function, tuple(pending), kwargs, (source,), elementwise=True)
         return self._extend(self._steps[key].outputs[0], shape)
 
     def opaque(
@@ -128,7 +128,7 @@ class SymbolTable:
         args, kwargs = tree_map_only(Tensor, self._pending, (args, kwargs))
         operands = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, Pending)]
         outputs = tuple(self._new_source(self._level(operands), self._is_per_row(operands)) for _ in shapes)
-        self._steps[outputs] = Step(function, args, kwargs, outputs, elementwise=False)
+        self._steps[outputs] = Computation(function, args, kwargs, outputs, elementwise=False)
         return [self._extend(source, shape) for source, shape in zip(outputs, shapes, strict=True)]
 
     def source_of(self, value: Any) -> int:
@@ -145,7 +145,9 @@ class SymbolTable:
                 symbols["offset"].real.copy(), dtype=self.dtype, device=self.device
             )
         else:
-            self._steps[source] = Step(torch.positive, tuple(operands), {}, (source,), elementwise=True)
+            self._steps[source] = Computation(
+                torch.positive, tuple(operands), {}, (source,), elementwise=True
+            )
         return source
 
     def prologue(self, wanted: list[int]) -> Prologue:

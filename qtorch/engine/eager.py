@@ -1,8 +1,8 @@
 """A program in ordinary torch operations on real numbers, gate by gate.
 
-This slow twin of the kernels serves what they do not: derivatives beyond the first, forward-mode
-derivatives, tensors on devices other than a CPU or an NVIDIA GPU, and exported graphs. For the sake of those,
-it uses no complex tensor, never looks at the number of rows, and computes like gates' matrices together.
+This slow twin of the kernels serves what they do not: higher derivatives with noise, with computed matrices
+or on a GPU, tensors on other devices, and exported graphs. For the sake of those, it uses no complex tensor,
+never looks at the number of rows, and computes like gates' matrices together.
 """
 
 from collections import defaultdict

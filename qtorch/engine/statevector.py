@@ -219,20 +219,20 @@ def _tile_wires(wires: int, widest: int, precision: Precision, is_complex: bool)
 def _routes(plan: StatePlan, operator: bool) -> tuple[list[Action], list[Action], list[Action]]:
     """The actions of `Blueprint.forward`, ``backward`` and ``resume``."""
 
-    def each(kind: int, items: range) -> list[Action]:
+    def actions(kind: int, items: range) -> list[Action]:
         return [Action(kind, item) for item in items]
 
     stages, marginals, load = range(len(plan.stages)), range(len(plan.marginals)), [Action(kernel.LOAD_ROW)]
     start = [Action(kernel.START)]
-    evolve = [Action(kernel.APPLY_OPERATOR)] if operator else each(kernel.APPLY, stages)
-    undo = [Action(kernel.PULL_BACK_OPERATOR)] if operator else each(kernel.UNDO, stages[::-1])
+    evolve = [Action(kernel.APPLY_OPERATOR)] if operator else actions(kernel.APPLY, stages)
+    undo = [Action(kernel.PULL_BACK_OPERATOR)] if operator else actions(kernel.UNDO, stages[::-1])
     forward = [*load, Action(kernel.CLEAR), *start, *evolve]
     measure = [
         Action(kernel.MEASURE_PAULIS),
-        *each(kernel.MEASURE_OUTCOMES, marginals),
+        *actions(kernel.MEASURE_OUTCOMES, marginals),
         Action(kernel.STORE_OUTPUTS),
     ]
-    reverse = [Action(kernel.SEED_PAULIS), *each(kernel.SEED_OUTCOMES, marginals), *undo]
+    reverse = [Action(kernel.SEED_PAULIS), *actions(kernel.SEED_OUTCOMES, marginals), *undo]
     reverse += [Action(kernel.START_GRADIENT), Action(kernel.STORE_GRADIENTS)]
     saving = [*load, Action(kernel.CLEAR), *start]
     saving += [Action(kind, item) for item in stages for kind in (kernel.SAVE_CHECKPOINT, kernel.APPLY)]

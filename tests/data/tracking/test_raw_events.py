@@ -100,7 +100,8 @@ def test_a_faulty_event_says_why(folder, kind, change, cause):
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [(gzip.compress(b"hit_id,x\n" * 99)[:-9], "ended before"), (b"", "it is empty")]
+    ("content", "cause"),
+    [(gzip.compress(b"hit_id,x\n" * 99, mtime=0)[:-9], "ended before"), (b"", "it is empty")],
 )
 def test_a_cut_off_file_says_so(tmp_path, content, cause):
     (tmp_path / "a-hits.csv.gz").write_bytes(content)

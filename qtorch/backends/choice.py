@@ -10,13 +10,13 @@ from torch import Tensor
 from qtorch.backends import batches
 from qtorch.backends.batches import Batching, Reading
 from qtorch.backends.compiled import CompiledCircuit
+from qtorch.backends.device import require_output_fits
 from qtorch.backends.replayed import ReplayedCircuit
 from qtorch.backends.routing import Router
 from qtorch.checks import LimitError
 from qtorch.circuit.guards import Guard
 from qtorch.circuit.symbols import UntraceableError
 from qtorch.circuit.trace import Trace, TracingError, isolated, trace
-from qtorch.engine.memory import require_memory
 
 Circuit = CompiledCircuit | ReplayedCircuit
 
@@ -93,8 +93,7 @@ class Choice:
         except Exception as error:
             raise TracingError(f"tracing it failed with {error!r}") from error
         backend = self._router.backend_for(self._qnode.shots)
-        if not backend.capabilities.takes_matrices:  # The exact engine checks this itself.
-            require_memory(traced.program.columns * self._dtype.itemsize, "One row of the output")
+        require_output_fits(traced.program, self._dtype)
         return CompiledCircuit(
             traced, backend.runner(traced.program, self._dtype, inputs.device), self._dtype
         )

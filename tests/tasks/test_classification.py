@@ -127,9 +127,11 @@ def test_predict_replaces_only_earlier_predictions(jets_run, tmp_path):
     pd.read_csv(SAMPLES / "jets.csv.gz", nrows=5).to_csv(tmp_path / "jets.csv")
     for _ in range(2):
         predict(jets_run, tmp_path / "jets.csv", tmp_path / "scores.csv")
-    for source, output in (("scores.csv", "jets.csv"), ("scores.csv", "scores.csv")):
+    (tmp_path / "more.csv").write_bytes(jets := (tmp_path / "jets.csv").read_bytes())
+    for source, output in (("more.csv", "jets.csv"), ("scores.csv", "scores.csv")):
         with pytest.raises(ValueError, match="Name a new file"):
             predict(jets_run, tmp_path / source, tmp_path / output)
+    assert (tmp_path / "jets.csv").read_bytes() == jets
 
 
 @pytest.mark.parametrize("model", ["vqc_angle", "vqc_amplitude", "qcnn", "qsvm", "dnn", "cnn"])

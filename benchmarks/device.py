@@ -15,7 +15,7 @@ from timing import seconds
 
 PROGRAMS = BATCHED_TRAINING | OTHER_PROGRAMS
 PEERS = ("default.qubit", "lightning.qubit")
-LIMIT_SECONDS = 30
+LIMIT_SECONDS = 20
 
 
 def measure(program: str, device: str) -> tuple[float, np.ndarray]:

@@ -240,9 +240,8 @@ def _is_broadcast(value: Any, owner: Any) -> bool:
 def as_array(value: Any) -> Any:
     """Numbers of any library as NumPy's, without their derivatives. A sparse matrix stays one."""
     if isinstance(value, Tensor):
-        return value.to(
-            torch.promote_types(value.dtype, torch.float32) if value.is_floating_point() else value.dtype
-        ).numpy(force=True)
+        dtype = torch.promote_types(value.dtype, torch.float32) if value.is_floating_point() else value.dtype
+        return value.detach().cpu().to(dtype).numpy(force=True)
     return (
         value
         if isinstance(value, int | float | complex) or scipy.sparse.issparse(value)

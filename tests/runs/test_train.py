@@ -19,6 +19,7 @@ def test_the_run_folder(simulation_run):
     names = {file.name for file in simulation_run.iterdir()}
     assert names == {
         "config.yaml",
+        "figures",
         "model.ckpt",
         "metrics.json",
         "predictions.csv",

@@ -10,7 +10,7 @@ from torch import Tensor
 from qtorch.backends import batches
 from qtorch.backends.batches import Batching, Reading
 from qtorch.backends.compiled import CompiledCircuit
-from qtorch.backends.device import require_output_fits
+from qtorch.backends.protocol import require_output_fits
 from qtorch.backends.replayed import ReplayedCircuit
 from qtorch.backends.routing import Router
 from qtorch.checks import LimitError
@@ -93,7 +93,7 @@ class Choice:
         except Exception as error:
             raise TracingError(f"tracing it failed with {error!r}") from error
         backend = self._router.backend_for(self._qnode.shots)
-        require_output_fits(traced.program, self._dtype)
+        require_output_fits(backend, traced.program, self._dtype)
         return CompiledCircuit(
             traced, backend.runner(traced.program, self._dtype, inputs.device), self._dtype
         )

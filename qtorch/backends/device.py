@@ -71,11 +71,6 @@ def require_plain_autograd(backend: str) -> None:
         )
 
 
-def require_output_fits(program: Program, dtype: torch.dtype) -> None:
-    """Refuse a program whose output could not be held, before a backend lists its columns."""
-    require_memory(program.columns * dtype.itemsize, "One row of the output")
-
-
 def require_state(device: str, wires: int, rows: int = 1) -> None:
     """Refuse states that one of PennyLane's simulators could not hold in this process's memory."""
     if device in EXACT_SIMULATORS and device not in ("lightning.gpu", "qtorch.qubit"):

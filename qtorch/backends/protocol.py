@@ -9,6 +9,7 @@ import torch
 from qtorch.backends.device import Device, Runner
 from qtorch.backends.shift import ShiftRunner
 from qtorch.circuit.program import Program
+from qtorch.engine.memory import require_memory
 
 
 class Capabilities(NamedTuple):
@@ -74,6 +75,12 @@ class Backend(Protocol):
     def device_circuits(self) -> Sequence[object]:
         """The circuits that it has run, if it rewrites them for a device. `str` draws each."""
         return ()
+
+
+def require_output_fits(backend: Backend, program: Program, dtype: torch.dtype) -> None:
+    """Refuse a program whose output could not be held, before a backend lists its columns."""
+    if not backend.capabilities.takes_matrices:  # The exact engine checks this itself, and says more.
+        require_memory(program.columns * dtype.itemsize, "One row of the output")
 
 
 class DeviceBackend(Backend):

@@ -10,9 +10,9 @@ import pennylane as qml
 import torch
 from torch import Tensor
 
-from qtorch.backends.device import Runner, require_output_fits
+from qtorch.backends.device import Runner
 from qtorch.backends.native import NativeBackend
-from qtorch.backends.protocol import Backend
+from qtorch.backends.protocol import Backend, require_output_fits
 from qtorch.checks import require_circuit_size
 from qtorch.circuit.assembly import Assembly, Unlowered, assemble, expanded
 from qtorch.circuit.lowering import labels
@@ -38,7 +38,7 @@ class Plan:
 
     def __init__(self, assembly: Assembly, target: Target, backend: Backend, may_defer: bool) -> None:
         self.assembly, self.target, self.size = assembly, target, _PLAN_SIZE + assembly.size
-        require_output_fits(assembly.program, target.dtype)
+        require_output_fits(backend, assembly.program, target.dtype)
         self._backend, self._may_defer = backend, may_defer
         self._per_row = tuple(each.per_row for each in assembly.program.operands)
         self._runners = {self._per_row: self._runner(self._per_row)}

@@ -1,4 +1,4 @@
-"""What every classifier's data module shares: classes, the split, event weights and batches."""
+"""What the data modules of separate examples share: classes, the split, event weights and batches."""
 
 import logging
 from abc import ABC, abstractmethod
@@ -18,6 +18,7 @@ from qtorch.data.batches import Batches
 from qtorch.data.examples import MEMORY_VALUES, Examples
 from qtorch.data.familiar import measure_sizes, row_marks, sampled_rows, unit_warnings
 from qtorch.data.labels import Label, class_indices, find_classes, sorted_labels
+from qtorch.data.purposes import WITHOUT_CLASSES, Purpose, anomaly_classes, as_background, split_background
 from qtorch.data.splits import at_most, split_rows
 from qtorch.data.weights import balanced, positive_weights
 from qtorch.nn.kernel import WeightedBatch
@@ -30,7 +31,7 @@ _FITTING_ROWS = 20_000
 
 
 class Source(NamedTuple):
-    """Labelled examples and where they came from, in words that follow a count."""
+    """Examples and where they came from, in words that follow a count."""
 
     examples: Examples
     origin: str
@@ -55,6 +56,9 @@ class ClassificationData(LightningDataModule, ABC):
             have weights. The metrics always use the physical weights.
     """
 
+    purpose: Purpose = "classification"
+    """What the examples are for, which a task sets before `setup`. "regression" and "generation" have no
+    `classes`. With "anomalies", the first class is the background, and only the test has any other"""
     _is_format1 = False
 
     @checked
@@ -106,7 +110,7 @@ class ClassificationData(LightningDataModule, ABC):
         return self.source(self.path), None
 
     def source(self, path: str | Path) -> Source:
-        """The labelled examples at `path`."""
+        """The examples at `path`."""
         return source_at(self.open(path), path)
 
     def open(self, path: str | Path) -> Examples:
@@ -135,11 +139,7 @@ class ClassificationData(LightningDataModule, ABC):
                     "data.path and data.test_path are the same, which leaves nothing to train on."
                 )
             separate = self.source(self.test_path)
-        assert main.examples.labels is not None
-        chosen = self.chosen_classes
-        if chosen is None and self._is_format1:
-            chosen = sorted_labels(main.examples.labels)
-        self.classes = find_classes(main.examples.labels, chosen, self.positive)
+        self.classes = self._find_classes([main] if separate is None else [main, separate])
         self._split(self._known_classes(main), None if separate is None else self._known_classes(separate))
         self.generated = main.generated or (separate or main).generated
         self.origins = {"training": main.origin, "validation": main.origin, "test": (separate or main).origin}
@@ -171,7 +171,9 @@ class ClassificationData(LightningDataModule, ABC):
         return unit_warnings(self._sizes, self._measured(examples, rows)) if len(rows) else []
 
     def class_indices(self, examples: Examples) -> np.ndarray:
-        """The position (N,) of each example's label among `classes`, or −1."""
+        """The position (N,) of each example's label among `classes`, or −1. Without classes, 0."""
+        if self.purpose in WITHOUT_CLASSES:
+            return np.zeros(len(examples), np.int64)
         assert examples.labels is not None
         return class_indices(examples.labels, self.classes)
 
@@ -182,7 +184,8 @@ class ClassificationData(LightningDataModule, ABC):
             for name, origin in self.origins.items()
         ]
         scored = f"; score is the probability of {self.classes[1]}" if len(self.classes) == 2 else ""
-        lines.append(f"Classes: {', '.join(map(str, self.classes))}{scored}")
+        if self.purpose == "classification":
+            lines.append(f"Classes: {', '.join(map(str, self.classes))}{scored}")
         if self.origins and self._is_balanced(self.training):
             lines.append(
                 "Training gives each class the same total weight, so a score is the probability for equally "
@@ -202,7 +205,10 @@ class ClassificationData(LightningDataModule, ABC):
         return self.one_batch(at_most(self.training, rows, self.split_seed))
 
     def one_batch(self, examples: Examples) -> WeightedBatch:
-        """Inputs (N, ...), class indices (N,) and the loss's weights (N,) of all the `examples`."""
+        """Inputs (N, ...), class indices (N,) and the loss's weights (N,) of all the `examples`.
+
+        A regression has (N, targets, 2) in place of the classes: each target, and its error or else 1.
+        """
         return self._collator(_whole(examples))(np.arange(len(examples)))
 
     def train_dataloader(self) -> Batches[WeightedBatch]:
@@ -222,6 +228,7 @@ class ClassificationData(LightningDataModule, ABC):
         if self.origins and not self._sizes:
             self._remember_training()
         return {
+            "purpose": self.purpose,
             "classes": self.classes,
             "input_shape": self.input_shape,
             "generated": self.generated,
@@ -236,11 +243,12 @@ class ClassificationData(LightningDataModule, ABC):
         # Release 0.2.0 saved none of these.
         self._was_balanced, self._sizes = state_dict.get("balanced", False), state_dict.get("sizes", {})
         self.trained_rows = state_dict.get("trained_rows")
+        self.purpose = state_dict.get("purpose", "classification")
 
     def _remember_training(self) -> None:
         self._was_balanced = self._is_balanced(self.training)
         classes = self.class_indices(self.training)
-        members = [np.flatnonzero(classes == index) for index in range(len(self.classes))]
+        members = [np.flatnonzero(classes == index) for index in np.unique(classes)]
         parts = [
             self._measured(self.training, rows[sampled_rows([len(rows), len(members), *self.input_shape])])
             for rows in members
@@ -264,11 +272,11 @@ class ClassificationData(LightningDataModule, ABC):
             for each in (examples.loss_weights, examples.weights, np.ones(len(examples)))
             if each is not None
         )
-        arrays = (
-            examples.inputs,
-            self.class_indices(examples),
-            (weights / weights.mean()).astype(np.float32),
-        )
+        truth = self.class_indices(examples)
+        if (targets := examples.targets) is not None:
+            errors = np.ones_like(targets) if examples.target_errors is None else examples.target_errors
+            truth = np.stack([targets, errors], axis=2)
+        arrays = (examples.inputs, truth, (weights / weights.mean()).astype(np.float32))
 
         def collate(rows: np.ndarray) -> WeightedBatch:
             inputs, classes, weights = (torch.from_numpy(np.asarray(array[rows])) for array in arrays)
@@ -276,8 +284,28 @@ class ClassificationData(LightningDataModule, ABC):
 
         return collate
 
+    def _find_classes(self, sources: Sequence[Source]) -> list[Label]:
+        """Those of the first source. An anomaly's signal may be in the separate test set alone."""
+        if self.purpose in WITHOUT_CLASSES:
+            return []
+        labels = [source.examples.labels for source in sources if source.examples.labels is not None]
+        if self.purpose == "anomalies":
+            return anomaly_classes(
+                np.concatenate(labels) if labels else np.zeros(1, int), self.chosen_classes, self.positive
+            )
+        for source in sources:
+            if source.examples.labels is None:
+                name = source.origin.removeprefix("from ")
+                raise ValueError(f"{name} has no labels, which training and testing need.")
+        chosen = self.chosen_classes
+        if chosen is None and self._is_format1:
+            chosen = sorted_labels(labels[0])
+        return find_classes(labels[0], chosen, self.positive)
+
     def _known_classes(self, source: Source) -> Examples:
         examples = source.examples.loaded()
+        if self.purpose == "anomalies":
+            examples = as_background(examples, self.classes[0])
         known = self.class_indices(examples) >= 0
         if self.chosen_classes is None and not known.all():
             assert examples.labels is not None
@@ -291,8 +319,7 @@ class ClassificationData(LightningDataModule, ABC):
         """Set `training`, `validation` and `test`, which is drawn from the `pool` unless it is given."""
         if test is not None and pool.weights is not None and test.weights is None:
             raise ValueError("The test data lacks the event weights that the training data has.")
-        split = format1.split_rows if self._is_format1 else split_rows
-        rows = split(pool, self.validation_fraction, self.test_fraction, test, self.split_seed)
+        rows = self._split_rows(pool, test)
         if (self.sizes["train_size"] or 0) > len(rows[0]):
             raise ValueError(f"data.train_size exceeds the {len(rows[0]):,} examples left for training.")
         whole = [pool.take(rows[0]), pool.take(rows[1]), pool.take(rows[2]) if test is None else test]
@@ -302,19 +329,31 @@ class ClassificationData(LightningDataModule, ABC):
         for (setting, size), uncut, total in zip(self.sizes.items(), whole, totals, strict=True):
             if (part := at_most(uncut, size, self.split_seed)) is not uncut:
                 total = self._class_totals(part)
+            if self.purpose == "anomalies" and setting != "test_size":
+                total = total[:1]
             if not (total > 0).all():
+                which = f", of class {self.classes[total.argmin()]!r}" if self.classes else ""
                 raise ValueError(
-                    f"The {setting.removesuffix('_size')} set has no example, or no positive total weight, "
-                    f"of class {self.classes[total.argmin()]!r}. Add data, or raise data.{setting}."
+                    f"The {setting.removesuffix('_size')} set has no example, or no positive total weight"
+                    f"{which}. Add data, or raise data.{setting}."
                 )
             parts.append(part.loaded())
         self.training, self.validation = self._with_loss_weights(parts[:2])
         self.test = parts[2]
 
+    def _split_rows(self, pool: Examples, test: Examples | None) -> list[np.ndarray]:
+        fractions = self.validation_fraction, self.test_fraction
+        if self.purpose == "anomalies":
+            return split_background(pool, self.classes[0], fractions, test, self.split_seed)
+        split = format1.split_rows if self._is_format1 else split_rows
+        return split(pool, *fractions, test, self.split_seed)
+
     def _class_totals(self, examples: Examples) -> np.ndarray:
-        return np.bincount(self.class_indices(examples), examples.weights, minlength=len(self.classes))
+        return np.bincount(self.class_indices(examples), examples.weights, minlength=len(self.classes) or 1)
 
     def _is_balanced(self, examples: Examples) -> bool:
+        if self.purpose != "classification":
+            return False
         return examples.weights is not None if self.balance is None else self.balance
 
     def _with_loss_weights(self, parts: Sequence[Examples]) -> Sequence[Examples]:
@@ -328,9 +367,7 @@ class ClassificationData(LightningDataModule, ABC):
 
 
 def source_at(examples: Examples, path: str | Path) -> Source:
-    """The `examples` that were read from `path`, which must have labels."""
-    if examples.labels is None:
-        raise ValueError(f"{path} has no labels, which training and testing need.")
+    """The `examples` that were read from `path`."""
     if (file := Path(str(path)).expanduser()).resolve().parent == SAMPLES.resolve():
         return Source(examples, f"from the GENERATED sample {file.name} (Pythia 8)", True)
     return Source(examples, f"from {path}")

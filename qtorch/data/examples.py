@@ -1,4 +1,4 @@
-"""Labelled or unlabelled inputs of a classifier."""
+"""Labelled or unlabelled inputs of a model."""
 
 import math
 from collections.abc import Iterator
@@ -34,7 +34,8 @@ class Examples:
 
     `weights` are physical: they have their signs, and the metrics use them. The loss uses the positive
     `loss_weights` (N,). `folds` (N,) is each example's fold of a cross-validation. `rejected` holds the
-    identifiers of the source's rows that fail its cut, and so are no examples.
+    identifiers of the source's rows that fail its cut, and so are no examples. A regression has
+    `targets` (N, targets) in float64, and may have their `target_errors`.
     """
 
     inputs: Rows
@@ -45,6 +46,8 @@ class Examples:
     loss_weights: np.ndarray | None = None
     folds: np.ndarray | None = None
     rejected: pd.DataFrame | None = None
+    targets: np.ndarray | None = None
+    target_errors: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if len(self.identifiers) != len(self):
@@ -55,7 +58,8 @@ class Examples:
 
     def take(self, rows: np.ndarray) -> "Examples":
         """The examples at the positions `rows`."""
-        arrays = {name: getattr(self, name) for name in ("labels", "weights", "loss_weights", "folds")}
+        names = ("labels", "weights", "loss_weights", "folds", "targets", "target_errors")
+        arrays = {name: getattr(self, name) for name in names}
         # For short rows, `take` is several times as fast as indexing.
         is_plain = isinstance(self.inputs, np.ndarray) and np.asarray(rows).dtype.kind == "i"
         return Examples(

@@ -40,17 +40,23 @@ def is_identifier(name: str) -> bool:
     return bool(_IDENTIFIER.fullmatch(column_key(name).rpartition(".")[2]))
 
 
-def choose_features(events: Events, candidates: Sequence[str], labels: np.ndarray | None) -> list[str]:
+def choose_features(
+    events: Events,
+    candidates: Sequence[str],
+    labels: np.ndarray | None,
+    rows: np.ndarray | slice = slice(None),
+) -> list[str]:
     """The usable `candidates`, sorted so that the order of the columns does not matter.
 
-    Raises a ValueError if one of them all but gives the label or the weight.
+    With `labels`, it raises a ValueError if one of them all but gives the label or the weight. Without,
+    it may judge by some of the `rows` alone.
     """
     left_out = {reason: list(names) for reason, names in events.unread.items()}
     named: list[str] = []
     for name in sorted(candidates, key=column_key):
         fault = _fault_of_name(name) if events.is_numeric(name) else "not numbers"
         (left_out.setdefault(fault, []) if fault else named).append(name)
-    columns, truth = _sampled({name: events.measured(name) for name in named}, labels, events.weights)
+    columns, truth = _sampled({name: events.measured(name)[rows] for name in named}, labels, events.weights)
     usable = []
     for column in columns:
         if fault := _fault_of_values(column, truth):
@@ -94,7 +100,7 @@ def _sampled(
     columns = [Column(name, each, each[rows].astype(float)) for name, each in values.items()]
     for column in columns:
         column.sample[np.isinf(column.sample)] = np.nan
-    return columns, Truth(classes, None if weights is None else weights[rows])
+    return columns, Truth(classes, None if weights is None or labels is None else weights[rows])
 
 
 def _refuse_leaks(columns: Sequence[Column], truth: Truth) -> None:

@@ -78,6 +78,11 @@ def find_classes(
     return classes
 
 
+def is_background(label: Label) -> bool:
+    """Whether a label is 0, or a name that says that it is no signal."""
+    return label == 0 or bool(_BACKGROUND.fullmatch(str(label).casefold()))
+
+
 def _positive_last(classes: list[Label], positive: Label) -> list[Label]:
     if len(classes) != 2:
         raise ValueError(

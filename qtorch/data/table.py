@@ -16,6 +16,14 @@ from qtorch.data.classification import ClassificationData, Source, source_at
 from qtorch.data.copies import fingerprints
 from qtorch.data.examples import Examples
 from qtorch.data.feature_checks import check_features, choose_features, is_identifier
+from qtorch.data.labels import class_indices
+from qtorch.data.purposes import (
+    WITHOUT_CLASSES,
+    anomaly_classes,
+    read_targets,
+    refuse_copies_of_targets,
+    require_complete,
+)
 from qtorch.data.readers.formats import Format
 from qtorch.data.readers.table import column_key
 from qtorch.data.readers.table_file import TableFile
@@ -55,6 +63,8 @@ class TableData(ClassificationData):
         folds: The number of folds of a cross-validation.
         fold_by: A column of whole numbers, whose remainder on division by `folds` is a row's fold. By
             default, a fingerprint of the row's features.
+        target: The column or columns that a regression predicts.
+        target_error: For each target, the column of its standard error. The loss is then χ².
         settings: Those of `ClassificationData`.
     """
 
@@ -82,6 +92,8 @@ class TableData(ClassificationData):
         spectators: Sequence[str] | None = None,
         folds: Annotated[Whole, Field(ge=2, le=MAX_FOLDS)] | None = None,
         fold_by: str | None = None,
+        target: str | Sequence[str] | None = None,
+        target_error: str | Sequence[str] | None = None,
         **settings: Any,
     ) -> None:
         super().__init__(**settings)
@@ -97,6 +109,9 @@ class TableData(ClassificationData):
         )
         self.format = Format(_text(tree), str(encoding), decimal_comma, header)
         self.folds = folds
+        self.targets, self.target_errors = _one_or_more(target), _one_or_more(target_error)
+        if self.targets:
+            self.purpose = "regression"
         self.directory: Path | None = None
         """Where relative names of files lead from, if not from the working folder"""
         self.placeholders: np.ndarray | None = None
@@ -149,6 +164,9 @@ class TableData(ClassificationData):
             self._summary = table.summary() if self.samples or self.cut else []
         assert self.features is not None
         inputs = table.matrix(self.features)
+        if self.purpose == "generation":
+            for name, values in zip(self.features, inputs.T, strict=True):
+                require_complete(table, name, values)
         folds = None if self.folds is None else self._folds(table, inputs)
         if is_trained:
             self._fill(inputs, table.title)
@@ -156,8 +174,9 @@ class TableData(ClassificationData):
         rejected = None if table.rejected is None else _identifiers(table, table.rejected, copied)
         spectators = {name: table.measured(name).astype(float) for name in self.spectators if name in table}
         identifiers = _identifiers(table, table.frame, copied)
+        targets = read_targets(table, self.targets, self.target_errors, required=not is_trained)
         return Examples(
-            inputs, labels, table.weights, identifiers, spectators, folds=folds, rejected=rejected
+            inputs, labels, table.weights, identifiers, spectators, None, folds, rejected, *targets
         )
 
     def _split(self, pool: Examples, test: Examples | None) -> None:
@@ -167,7 +186,8 @@ class TableData(ClassificationData):
             parts = [self.training, self.validation, self.test]
         else:
             parts = [pool]
-        self.placeholders = fit_placeholders(np.asarray(parts[0].inputs))
+        known = np.asarray(parts[0].inputs)[self._trained_on(parts[0].labels)]
+        self.placeholders = fit_placeholders(known)
         for part in parts:
             fill(np.asarray(part.inputs), self.placeholders)
         if self.folds is not None:
@@ -187,6 +207,7 @@ class TableData(ClassificationData):
         lines = [*self._summary, *super().describe(), f"Features: {', '.join(self.features or ())}"]
         fold_by = self.fold_by or "a fingerprint of the features"
         optional = {
+            f"Targets: {', '.join(self.targets)}": self.targets or None,
             f"Rows are selected by {self.cut}": self.cut,
             f"Events are weighted by {self.weight}": self.weight,
             f"{self.folds} folds, by {fold_by}. All are tested; the splits above are fold 0's": self.folds,
@@ -204,12 +225,14 @@ class TableData(ClassificationData):
 
     def setup(self, stage: str | None = None) -> None:
         if not self.origins:
-            self.classes = []  # Even after a saved state was loaded, the files are read as training data.
+            self._require_purpose()
+            # Even after a saved state was loaded, the files are read as training data.
+            self.classes, self.placeholders = [], None
         super().setup(stage)
 
     @property
     def _is_trained(self) -> bool:
-        return bool(self.classes)
+        return bool(self.classes) or self.placeholders is not None
 
     def _measured(self, examples: Examples, rows: np.ndarray) -> dict[str, np.ndarray]:
         """Placeholders are left out, as they have the training's units whatever the file's."""
@@ -219,12 +242,29 @@ class TableData(ClassificationData):
         pairs = zip(columns.items(), self.placeholders, strict=True)
         return {name: values[values != placeholder] for (name, values), placeholder in pairs}
 
-    def _require_consistent(self) -> None:
-        if self.label is None and not self.samples:
+    def _require_purpose(self) -> None:
+        if self.targets and self.purpose != "regression":
+            raise ValueError("data.target is for a regression, such as model=vqr or model=dnn_regressor.")
+        if self.purpose == "regression" and not self.targets:
+            raise ValueError("Name the column or columns to predict, with data.target=COLUMN.")
+        if self.purpose == "classification" and self.label is None and not self.samples:
             raise ValueError(
                 "Name the table and its column of labels, data.path=FILE data.label=COLUMN, "
                 "or the files of each class, data.signal=FILE data.background=FILE."
             )
+        if self.purpose in WITHOUT_CLASSES and (self.label, self.chosen_classes) != (None, None):
+            raise ValueError(
+                f"A {self.purpose} has no classes, so leave out data.label and data.classes. "
+                "Select rows with data.cut, and leave out a column with data.exclude."
+            )
+        if self.purpose == "anomalies" and [(each.name, each.label) for each in self.samples] == [
+            ("signal", 1)
+        ]:
+            raise ValueError("An anomaly detector trains on the background. Give it as data.background=FILE.")
+
+    def _require_consistent(self) -> None:
+        if self.target_errors and len(self.target_errors) != len(self.targets):
+            raise ValueError("data.target_error must name one column for each of data.target.")
         if self.samples and self.path is not None:
             raise ValueError("Give either data.path, or samples such as data.signal and data.background.")
         if self.label is not None and any(sample.label is not None for sample in self.samples):
@@ -233,9 +273,11 @@ class TableData(ClassificationData):
             raise ValueError("data.luminosity (in fb⁻¹) and the samples' cross_section (in pb) go together.")
         if self.features == []:
             raise ValueError("data.features lists no feature that data.exclude leaves.")
-        used = [column_key(name) for name in (self.label, self.weight, *(self.features or ())) if name]
+        named = (self.label, self.weight, *self.targets, *(self.features or ()))
+        used = [column_key(name) for name in named if name]
         if repeated := [name for name in used if used.count(name) > 1]:
-            raise ValueError(f"Column {repeated[0]!r} is named twice among the label, weight and features.")
+            truth = "targets" if self.targets else "label"
+            raise ValueError(f"Column {repeated[0]!r} is named twice among the {truth}, weight and features.")
         if self.folds is None and self.fold_by is not None:
             raise ValueError("data.fold_by needs the number of folds, such as data.folds=5.")
         if self.folds is not None and (self.test_path is not None or self.sizes["test_size"] is not None):
@@ -246,9 +288,12 @@ class TableData(ClassificationData):
     def _events(self, samples: Sequence[Sample]) -> Events:
         """Scoring needs no labels, weights or spectators, so a new file may lack them."""
         exact = [*filter(None, (self.label, self.fold_by)), *(self.identifiers or ())]
-        measured = [*(self.features or ()), *self.spectators, *self.optional_columns]
+        truth = [*self.targets, *self.target_errors]
+        measured = [*(self.features or ()), *truth, *self.spectators, *self.optional_columns]
         required = [*(self.features or ()), self.fold_by] if self.input_shape else [*exact, *measured]
         optional = [name for name in (*exact, *measured) if name not in required]
+        if not self._is_trained:  # A separate test set needs its targets.
+            optional = [name for name in optional if name not in truth]
         optional += [name for name in self.optional_columns if name not in (self.features or ())]
         request = Request(
             measured,
@@ -270,6 +315,8 @@ class TableData(ClassificationData):
         return any(_matches(name, pattern) for pattern in self.exclude)
 
     def _labels(self, table: Events, is_first: bool) -> np.ndarray | None:
+        if self.purpose in WITHOUT_CLASSES:
+            return None
         if self.label is None:
             return (
                 table.sample_labels() if any(table.files[0].sample is each for each in self.samples) else None
@@ -277,27 +324,42 @@ class TableData(ClassificationData):
         is_labelled = is_first or (self.label in table and table[self.label].replace("", None).notna().any())
         return table.labels(self.label) if is_labelled else None
 
+    def _trained_on(self, labels: np.ndarray | None) -> np.ndarray | slice:
+        """Which of the rows with these `labels` may shape the model. No signal may shape a detector."""
+        if self.purpose != "anomalies" or labels is None:
+            return slice(None)
+        classes = self.classes or anomaly_classes(labels, self.chosen_classes, self.positive)
+        return class_indices(labels, classes) == 0
+
     def _decide_features(self, table: Events, labels: np.ndarray | None) -> None:
+        rows, labels = self._trained_on(labels), labels if self.purpose == "classification" else None
         if self.features is not None:
-            columns = {name: table.measured(name) for name in self.features}
+            columns = {name: table.measured(name)[rows] for name in self.features}
             check_features(columns, labels, table.weights, "Remove it from data.features.")
             return
         for pattern in self.exclude:  # A slip here would let a truth column through.
             if not any(_matches(name, pattern) for name in table.stored.names):
                 table.stored.require(pattern)
         weights = (self.weight, *(sample.weight for sample in self.samples))
-        uses = (self.label, self.fold_by, *weights, *self.spectators)
+        uses = (self.label, self.fold_by, *weights, *self.spectators, *self.targets, *self.target_errors)
         reserved = {
             table.stored.find(name) for text in uses if text is not None for name in _parts(text, table)
         }
         candidates = [name for name in table.others if name not in reserved and not self._is_excluded(name)]
-        choose = format1.choose_features if self._is_format1 else choose_features
-        self.features = choose(table, candidates, labels)
+        if self._is_format1:
+            self.features = format1.choose_features(table, candidates, labels)
+            return
+        self.features = choose_features(table, candidates, labels, rows)
+        if self.purpose == "generation":  # Generated events look like the file.
+            self.features = [name for name in candidates if name in self.features]
+        if self.targets and len(self.features) > 1:
+            refuse_copies_of_targets(table, self.features, self.targets)
 
     def _copied_columns(self, table: Events) -> list[str]:
         if self.identifiers is not None:
             return [name for name in self.identifiers if name in table.frame]
-        used = {table.find(name) for name in (self.label, self.weight, *(self.features or ())) if name}
+        uses = (self.label, self.weight, *self.targets, *self.target_errors, *(self.features or ()))
+        used = {table.find(name) for name in uses if name}
         order = {name: place for place, name in enumerate(table.stored.names)}
         copied = [name for name in table.frame if name not in used]
         return sorted(copied, key=lambda name: order.get(table.stored.find(name) or "", len(order)))
@@ -330,6 +392,14 @@ class TableData(ClassificationData):
 def _text(value: object) -> str | None:
     """A column named 0 arrives from the command line as a number."""
     return None if value is None else str(value)
+
+
+def _one_or_more(names: str | Sequence[str] | None) -> list[str]:
+    if names is None:
+        return []
+    return (
+        list(map(str, names)) if isinstance(names, Sequence) and not isinstance(names, str) else [str(names)]
+    )
 
 
 def _names(setting: str, names: Sequence[str] | None) -> list[str] | None:

@@ -47,6 +47,7 @@ class ClassificationTask(ScoringTask):
 
     title = "Classification"
     model_type = Classifier
+    purpose = "classification"
     data_type: ClassVar[type] = ClassificationData
     tables: ClassVar[tuple[str, ...]] = (ROC, analysis.IMPORTANCE)
 

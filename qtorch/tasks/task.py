@@ -11,6 +11,8 @@ from lightning import LightningDataModule, LightningModule
 from lightning.pytorch.utilities.model_helpers import is_overridden
 from torch import Tensor, nn
 
+from qtorch.data import ClassificationData
+from qtorch.data.purposes import Purpose
 from qtorch.models.minimised import MinimisedModule, optimizer_needs_fixed_objective, require_distributable
 from qtorch.models.stepwise import StepwiseModule
 from qtorch.report.compare import Additions
@@ -75,6 +77,8 @@ class Task:
     model_type: ClassVar[type] = nn.Module
     data_type: ClassVar[type] = object
     """The class that the data module or system must have"""
+    purpose: ClassVar[Purpose | None] = None
+    """What a table's rows are for, such as `regression`, `generation` or `anomalies`"""
     pairing: ClassVar[str] = ""
     """Tells a user who has paired the model with other data what goes with what"""
     headline: ClassVar[Mapping[str, str]] = {"test/loss": "Test loss"}
@@ -105,6 +109,8 @@ class Task:
 
     def setup(self, data: Any) -> None:
         """Read or compute the data or system, before the model is built."""
+        if self.purpose is not None and isinstance(data, ClassificationData):
+            data.purpose = self.purpose
         if isinstance(data, LightningDataModule):
             data.prepare_data()
             data.setup("fit")

@@ -29,6 +29,23 @@ class Batch(NamedTuple):
     angles: np.ndarray
 
 
+class ShiftedBatch(Batch):
+    """A batch for a gradient: all the rows of ``centres``, once for each shift of one angle.
+
+    ``quarter_turns`` numbers the shifts that turn a rotation without controls by π/2. Each is followed by the
+    opposite shift. A simulator can use that to share work, and any other device sees a plain `Batch`.
+    """
+
+    centres: np.ndarray
+    quarter_turns: np.ndarray
+
+    def opposite_rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that are a quarter turn ahead of their centre, and those that are as far behind it."""
+        rows = len(self.centres)
+        ahead = (self.quarter_turns[:, None] * rows + np.arange(rows)).ravel()
+        return ahead, ahead + rows
+
+
 class Device(Protocol):
     """A source of measurement results. Gradients come from `qtorch.backends.shift`."""
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from qtorch.arguments import check
+from qtorch.backends.chances import outcome_chances
 from qtorch.backends.device import Batch, Runner, add_parts, generator_at, random_generator, require_shots
 from qtorch.backends.noise import NoiseModel
 from qtorch.backends.protocol import Backend, Capabilities
@@ -19,13 +20,11 @@ from qtorch.backends.shift import ShiftRunner
 from qtorch.circuit.program import Channel, Program
 from qtorch.circuit.split import split
 from qtorch.circuit.symbols import NeedsMatrixError
+from qtorch.engine.counts import draw_counts
 from qtorch.engine.density import DensityExecutor
 from qtorch.engine.direct.executor import LazyExecutor
 from qtorch.engine.executor import Executor
 from qtorch.engine.planner import Strategy
-
-SAMPLED_AT_ONCE = 1 << 22
-"""Rows times outcomes whose probabilities are held in memory together."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +43,7 @@ class NativeBackend(Backend):
     noise: Any = None
     seed: int | None = None
     strategy: Strategy | None = None
-    _runners: dict[Program, Runner] = field(default_factory=dict, init=False, repr=False)
+    _runners: dict[tuple[Program, torch.dtype], Runner] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         require_shots(self.shots)
@@ -93,32 +92,24 @@ class NativeBackend(Backend):
 
     def run(self, batches: Sequence[Batch]) -> list[np.ndarray]:
         """As in `Device`: draw counts from exact probabilities."""
+        shots = self.shots or 1
         outputs = [np.zeros((len(angles), program.columns)) for program, angles in batches]
-        for (program, angles), output in zip(batches, outputs, strict=True):
-            for setting in settings(program):
-                outcomes, wires = setting.program.columns, len(setting.wires)
-                bits = (np.arange(outcomes)[None, :, None] >> np.arange(wires)[::-1] & 1).astype(bool)
-                for start in range(0, len(angles), step := max(1, SAMPLED_AT_ONCE // outcomes)):
-                    chances = self._probabilities(setting.program, angles[start : start + step])
-                    counts = self._generator.multinomial(
-                        self.shots or 1, chances / chances.sum(1, keepdims=True)
-                    )
-                    setting.add_estimates(
-                        output[start : start + step], bits, counts / counts.sum(1, keepdims=True)
-                    )
+        for batch, output in zip(batches, outputs, strict=True):
+            for setting in settings(batch.program):
+                for rows, chances in outcome_chances(setting.program, batch, shots, self._simulate):
+                    estimates = np.zeros((len(rows), batch.program.columns))
+                    setting.add_counted(estimates, draw_counts(chances, shots, self._generator), shots)
+                    output[rows] += estimates
         return outputs
 
-    def _probabilities(self, program: Program, angles: np.ndarray) -> np.ndarray:
-        if program not in self._runners:
+    def _simulate(self, program: Program, angles: Tensor) -> Tensor:
+        if (runner := self._runners.get((program, angles.dtype))) is None:
             if len(self._runners) >= 256:
                 self._runners.clear()
-            arguments = program, torch.float64, torch.device("cpu")
-            self._runners[program] = LazyExecutor(
-                *arguments, partial(self._exact, *arguments), may_defer=False
-            )
-        return self._runners[program](
-            [torch.from_numpy(angles)], len(angles), (len(angles), program.columns)
-        ).numpy()
+            arguments = program, angles.dtype, angles.device
+            runner = LazyExecutor(*arguments, partial(self._exact, *arguments), may_defer=False)
+            self._runners[program, angles.dtype] = runner
+        return runner([angles], len(angles), (len(angles), program.columns))
 
     def _exact(self, program: Program, dtype: torch.dtype, device: torch.device) -> Runner:
         if not program.is_noisy:

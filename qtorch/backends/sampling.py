@@ -6,8 +6,12 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from qtorch.circuit.program import Angle, Channel, Gate, Marginal, Program, Rotation, Term
+
+SIGNS_AT_ONCE = 1 << 22
+"""Readings times terms whose signs are held in memory together."""
 
 
 class Setting(NamedTuple):
@@ -31,13 +35,27 @@ class Setting(NamedTuple):
         ``bits`` is (rows or 1, readings, wires), and ``weights`` (rows or 1, readings) sums to 1 in each row.
         """
         place = {wire: index for index, wire in enumerate(self.wires)}
-        for term in self.terms:
-            odd = np.logical_xor.reduce(bits[..., [place[wire] for wire, _ in term.word]], axis=-1)
-            output[:, term.column] += term.coefficient * (weights * (1 - 2 * odd)).sum(1)
+        by_wire = np.ascontiguousarray(np.moveaxis(bits, -1, 0))
+        step = max(1, SIGNS_AT_ONCE // max(1, by_wire[0].size))
+        for terms in (self.terms[start : start + step] for start in range(0, len(self.terms), step)):
+            odd = [np.logical_xor.reduce(by_wire[[place[wire] for wire, _ in term.word]]) for term in terms]
+            signs = torch.from_numpy(1.0 - 2.0 * np.stack(odd, -1)).squeeze(0)
+            # Torch's product runs on the threads that the kernels use, and NumPy's would compete with them.
+            means = (torch.from_numpy(weights)[:, None] @ signs)[:, 0].numpy()
+            for term, mean in zip(terms, means.T, strict=True):
+                output[:, term.column] += term.coefficient * mean
         for marginal in self.marginals:
             powers = 1 << np.arange(len(marginal.wires))[::-1]
             outcomes = bits[..., [place[wire] for wire in marginal.wires]] @ powers
             np.add.at(output, (np.arange(len(output))[:, None], marginal.column + outcomes), weights)
+
+    def add_counted(self, output: np.ndarray, counts: np.ndarray, shots: int) -> None:
+        """`add_estimates` for the ``counts`` (rows, outcomes) of all outcomes of the wires."""
+        seen = np.flatnonzero(counts.any(0))
+        bits = (seen[None, :, None] >> np.arange(len(self.wires))[::-1] & 1).astype(bool)
+        self.add_estimates(
+            output, bits, (counts if len(seen) == counts.shape[1] else counts[:, seen]) / shots
+        )
 
 
 @lru_cache(maxsize=256)

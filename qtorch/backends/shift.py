@@ -9,10 +9,11 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from qtorch.backends.device import Batch, Device, require_finite, require_plain_autograd
+from qtorch.backends.device import Batch, Device, ShiftedBatch, require_finite, require_plain_autograd
 from qtorch.circuit.operands import table
 from qtorch.circuit.preparation import as_gates, preparation_angles
 from qtorch.circuit.program import CONSTANT, Angle, Channel, ComplexOperand, Operand, Program, Rotation
@@ -49,6 +50,20 @@ class Unbound(NamedTuple):
         ]
         indices, weights, amounts = torch.tensor(shifts, dtype=torch.float64, device="cpu").reshape(-1, 3).T
         return indices.long(), weights, amounts
+
+    def batch(self, angles: Tensor, centres: Tensor | None, wanted: Sequence[bool]) -> Batch:
+        """What a device runs. With ``centres``, the angles are those moved by each of the `shifts`."""
+        listed = angles.contiguous().numpy(force=True)
+        if centres is None:
+            return Batch(self.program, listed)
+        shifted = [gate for gate in self.rotations if wanted[gate.angle.operand]]
+        starts = accumulate((2 * len(shift_rule(gate)) for gate in shifted), initial=0)
+        plain = [
+            start for start, gate in zip(starts, shifted, strict=False) if gate.word and not gate.controls
+        ]
+        batch = ShiftedBatch(self.program, listed)
+        batch.centres, batch.quarter_turns = centres.numpy(force=True), np.array(plain, np.int64)
+        return batch
 
 
 def unbind(program: Program) -> Unbound:
@@ -104,7 +119,8 @@ class ShiftRunner:
         angles = (values.index_select(1, self._places) * self._scales + self._offsets).double()
         require_finite([angles])
         apart = angles.split([len(part.rotations) for part in self._parts], 1)
-        results = _Measured.apply(self._device, self._parts, [each.requires_grad for each in given], *apart)
+        wanted = [each.requires_grad for each in given]
+        results = _Measured.apply(self._device, self._parts, wanted, [None] * len(apart), *apart)
         output = angles.new_zeros(rows, self._program.columns).index_add(
             1, self._columns, torch.cat(results, 1)
         )
@@ -124,12 +140,19 @@ class _Measured(torch.autograd.Function):
     """Each part's ``(rows, columns)`` at its angles. The gradient measures again, so it can be nested."""
 
     @staticmethod
-    def forward(ctx: Any, device: Device, parts: list[Unbound], wanted: list[bool], *angles: Tensor) -> tuple:
+    def forward(
+        ctx: Any,
+        device: Device,
+        parts: list[Unbound],
+        wanted: list[bool],
+        centres: list[Tensor | None],
+        *angles: Tensor,
+    ) -> tuple:
         ctx.request = device, parts, wanted
         ctx.save_for_backward(*angles)
         batches = [
-            Batch(part.program, each.contiguous().numpy(force=True))
-            for part, each in zip(parts, angles, strict=True)
+            part.batch(each, around, wanted)
+            for part, each, around in zip(parts, angles, centres, strict=True)
         ]
         return tuple(torch.tensor(each, dtype=torch.float64, device="cpu") for each in device.run(batches))
 
@@ -141,9 +164,10 @@ class _Measured(torch.autograd.Function):
         for at, (indices, _, amounts) in rules.items():
             offsets = amounts[:, None] * torch.nn.functional.one_hot(indices, centres[at].shape[1])
             moved.append((centres[at] + offsets[:, None]).flatten(0, 1))
-        results = _Measured.apply(device, [parts[at] for at in rules], wanted, *moved) if rules else ()
+        shifted, around = [parts[at] for at in rules], [centres[at] for at in rules]
+        results = _Measured.apply(device, shifted, wanted, around, *moved) if rules else ()
         gradients = [torch.zeros_like(each) for each in centres]
         for (at, (indices, weights, _)), result in zip(rules.items(), results, strict=True):
             slopes = (result.unflatten(0, (len(indices), -1)) * cotangents[at]).sum(2).T * weights
             gradients[at] = gradients[at].index_add(1, indices, slopes)
-        return None, None, None, *gradients
+        return None, None, None, None, *gradients

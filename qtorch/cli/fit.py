@@ -15,8 +15,9 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
 from qtorch.cli.mistakes import explain, one_message, require_known_options
+from qtorch.cli.settings_help import settings_help
 from qtorch.runs import run_folder
-from qtorch.runs.composition import chosen_configs, options, without_hydra
+from qtorch.runs.composition import options
 from qtorch.runs.overrides import as_typed, key_of
 from qtorch.runs.request import Request
 from qtorch.runs.training import run_request
@@ -58,8 +59,8 @@ def run() -> None:
         overrides = list(map(as_typed, arguments.overrides))
     with one_message(overrides, arguments.config_dir, arguments.multirun):
         if arguments.help:
-            config = without_hydra(next(chosen_configs(overrides, arguments.config_dir)))
-            settings = textwrap.indent(OmegaConf.to_yaml(config), "  ")
+            width = shutil.get_terminal_size().columns - 4
+            settings = textwrap.indent(settings_help(overrides, arguments.config_dir, width), "  ")
             print(_HELP.format(groups=listing(options(arguments.config_dir)), settings=settings), end="")
             return
         # Hydra takes the overrides only in one piece.

@@ -2,14 +2,16 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hydra import compose, initialize_config_module
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
@@ -26,10 +28,18 @@ _OPEN_GROUPS = ("trainer", "optimizer", "logger")  # Their classes take more arg
 _LAUNCHERS = ("joblib", "submitit_slurm", "submitit_local")
 
 
+class ConfigFile(NamedTuple):
+    """A file such as the one of the `name` model/dnn, whose settings go under the dotted key `package`."""
+
+    name: str
+    path: Path
+    package: str
+
+
 def options(config_dir: Folder = None) -> dict[str, list[str]]:
     """The options of each group, with those in the user's `config_dir`. It needs no heavy import."""
     found: dict[str, list[str]] = {group: [] for group in MAIN_GROUPS}
-    for root in (CONF, *([Path(config_dir)] if config_dir else [])):
+    for root in _roots(config_dir):
         for file in sorted(root.glob("*/**/*.yaml"), key=lambda file: (len(file.parts), file)):
             group, *parts = file.relative_to(root).with_suffix("").parts
             if group != "hydra" and "shared" not in parts:
@@ -39,15 +49,42 @@ def options(config_dir: Folder = None) -> dict[str, list[str]]:
 
 def composed(overrides: Sequence[str], config_dir: Folder = None) -> DictConfig:
     """The training config after the `overrides`, with Hydra's own section."""
+    with _own_hydra():
+        return compose("train", _searching(config_dir, overrides), return_hydra_config=True)
+
+
+def config_files(overrides: Sequence[str], config_dir: Folder = None) -> list[ConfigFile]:
+    """The files of qtorch and of the user that make up the `composed` config, in the order of merging."""
+    with _own_hydra():
+        loader = GlobalHydra.instance().config_loader()
+        merged = loader.compute_defaults_list("train", _searching(config_dir, overrides), RunMode.RUN)
+    return [
+        ConfigFile(each.config_path, path, each.package)
+        for each in merged.defaults
+        for path in [root / f"{each.config_path}.yaml" for root in _roots(config_dir)]
+        if path.is_file()
+    ]
+
+
+def _roots(config_dir: Folder) -> list[Path]:
+    return [CONF, Path(config_dir)] if config_dir else [CONF]
+
+
+def _searching(config_dir: Folder, overrides: Sequence[str]) -> list[str]:
     if config_dir is not None:
         if not Path(config_dir).is_dir():
             raise FileNotFoundError(f"The config folder {config_dir} does not exist.")
         overrides = [*overrides, f"hydra.searchpath=[{quoted(f'file://{Path(config_dir).resolve()}')}]"]
+    return list(overrides)
+
+
+@contextmanager
+def _own_hydra() -> Iterator[None]:
     callers = GlobalHydra.instance().hydra  # The caller may be a Hydra program too.
     GlobalHydra.instance().clear()
     try:
         with initialize_config_module("qtorch.conf", version_base="1.3"):
-            return compose("train", list(overrides), return_hydra_config=True)
+            yield
     finally:
         GlobalHydra.instance().hydra = callers
 
@@ -61,13 +98,18 @@ def without_hydra(config: DictConfig) -> DictConfig:
 
 def chosen_configs(overrides: Sequence[str], config_dir: Folder = None) -> Iterator[DictConfig]:
     """The config after those `overrides` that choose a group's option: one for each choice of a sweep."""
+    return (composed(choices, config_dir) for choices in choice_overrides(overrides, config_dir))
+
+
+def choice_overrides(overrides: Sequence[str], config_dir: Folder = None) -> Iterator[Sequence[str]]:
+    """Those `overrides` that choose a group's option, once for each choice of a sweep."""
     groups = options(config_dir)
     columns = [
         [f"{override.input_line.partition('=')[0]}={value}" for value in _values(override)]  # type: ignore[union-attr]
         for override in OverridesParser.create().parse_overrides(list(overrides))
         if override.key_or_group in groups and not override.is_delete()
     ]
-    return (composed(choices, config_dir) for choices in itertools.product(*columns))
+    return itertools.product(*columns)
 
 
 def explain(

@@ -121,6 +121,24 @@ def test_help_lists_the_choices_and_loads_no_heavy_library(tmp_path):
     assert all(word in text for word in ("vqc_angle", "ibm_fake", "pileup_images", "mine", "depth: 77"))
 
 
+def test_help_gives_each_setting_the_comment_of_its_file(qtorch, capsys, monkeypatch):
+    Path("model").mkdir()
+    Path("model/mine.yaml").write_text(
+        "# My model.\nmark: 'a # b'\n# In metres,\ndepth: 77  # at most.\nparts:  # Two.\n  - 1\n  - 2\n"
+    )
+    monkeypatch.setenv("COLUMNS", "200")
+    qtorch("train", "--help", "--config-dir", ".", "model=mine", "data=table")
+    lines = [line.strip() for line in capsys.readouterr().out.splitlines()]
+    expected = {
+        "model=mine: My model.",
+        "mark: 'a # b'",
+        "depth: 77  # In metres, at most.",
+        "parts:  # Two.",
+    }
+    assert expected <= set(lines)
+    assert any(line.startswith("split_seed: 0  # ") for line in lines)  # From a file that another includes.
+
+
 def test_the_command_predicts(qtorch, simulation_run, graph_folder):
     qtorch("predict", simulation_run, graph_folder, "--output", "scores.csv")
     assert Path("scores.csv").read_text().startswith("file,edge,")

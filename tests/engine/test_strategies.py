@@ -161,13 +161,37 @@ def test_matrix_product(rows, seed, wires, real, measure, dtype):
 
 @seeded
 @given(st.integers(0, 10**6), st.integers(9, 14), st.sampled_from(["expval", "probs"]), st.booleans())
-def test_sparse_circuits_are_pruned_and_split_by_cost(seed, wires, measure, amplitudes):
+def test_sparse_circuits_on_the_planners_own_choice(seed, wires, measure, amplitudes):
     check(random_circuit(seed, wires, 12, False, measure, amplitudes), wires, 2, None)
 
 
+def test_sparse_circuits_are_pruned_and_split_by_cost():
+    def circuit(inputs, w):
+        for layers, group in zip(w, ([0, 2, 4, 6, 8, 10], [1, 3, 5, 7, 9, 11]), strict=True):
+            qml.AngleEmbedding(inputs, group[:FEATURES])
+            qml.StronglyEntanglingLayers(layers, group)
+        qml.RX(inputs[0], 12)
+        qml.CNOT([0, 12])
+        return [qml.expval(qml.Z(0)), qml.expval(qml.Z(1))]
+
+    explained = assert_matches(circuit, {"w": (2, 6, 6, 3)}, random_rows(2, FEATURES)).explain()
+    assert "outside the light cone" in explained
+    assert re.findall(r" on (\d+) wires", explained) == ["6", "6"], explained
+
+
 @pytest.mark.parametrize("measure", ["probs", "state"])
-def test_workers_share_one_large_state(measure):
+def test_workers_share_one_large_state(measure, monkeypatch, request):
+    splits, split = [], job.Job._split
+
+    def recorded(self, rows):
+        splits.append(split(self, rows))
+        return splits[-1]
+
+    monkeypatch.setattr(job.Job, "_split", recorded)
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
     check(random_circuit(5, 16, 70, False, measure, amplitudes=True, dense=True), 16, 1, None)
+    assert any(each.together and each.workers == 2 for each in splits)
 
 
 @pytest.mark.parametrize("strategy", ["rows_in_lanes", "amplitudes_in_lanes", "contraction"])

@@ -13,11 +13,19 @@ _BLOCKS = 2048  # More rows are resampled in random blocks, which leaves the var
 
 
 def resampled_means(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The weighted mean of `values` (N,) in each replica, (REPLICAS,). Leave rows out by `weights` of 0."""
+    """The weighted mean of `values` (N,) in each replica, (REPLICAS,). Leave rows out by `weights` of 0.
+
+    A rate of exactly 0 or 1 would have no error, however few its rows. It gets that of one row that differs.
+    """
     blocks = _blocks(len(values))
     in_blocks = (np.bincount(blocks, each) for each in (values * weights, weights))
     # Not a matrix product, whose threads would wait for each other on a busy machine.
     sums, totals = (np.einsum("rb,b->r", _factors()[:, : len(each)], each) for each in in_blocks)
+    counted = values[weights != 0]
+    for rate in (0, 1):
+        if len(counted) and np.allclose(counted, rate, rtol=0, atol=1e-12):
+            other = _factors()[:, -1] * np.average(abs(weights), weights=abs(weights))
+            return (sums + other * (1 - rate)) / (totals + other)
     return sums / totals
 
 

@@ -38,6 +38,17 @@ def test_replicas_centre_on_the_auc_of_tied_scores():
     assert tied.resampled_auc().mean() == pytest.approx(roc_auc_score(tied.labels, tied.scores), abs=1e-3)
 
 
+@pytest.mark.parametrize("rows", [40, 4000])
+def test_a_perfect_score_is_about_as_uncertain_as_one_with_a_single_mistake(rows):
+    labels = torch.arange(rows) % 2
+    scores = 0.1 + 0.8 * labels.double()
+    perfect = BinaryScores(scores, labels).resampled()
+    flawed = BinaryScores(torch.cat([scores[:-1], scores[:1] / 2]), labels).resampled()
+    assert standard_error(perfect["accuracy"]) == pytest.approx(standard_error(flawed["accuracy"]), rel=0.2)
+    for name, replicas in perfect.items():
+        assert 0.5 / rows < standard_error(replicas) < 4 / rows, name
+
+
 def test_tagging_replicas_agree_with_the_formula():
     result = experiment(np.random.default_rng(2), 3000, True)[0]
     tags = (result.scores > 0.6).long() - (result.scores < 0.4).long()

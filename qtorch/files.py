@@ -11,6 +11,8 @@ from types import ModuleType
 from uuid import uuid4
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+GIVEN_DATA = ".given-data"
+"""The stem of a file that holds what a Python caller gave in memory. Messages do not name such a file"""
 
 
 @contextmanager

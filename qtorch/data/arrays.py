@@ -9,6 +9,7 @@ import pandas as pd
 from qtorch.data.classification import ClassificationData
 from qtorch.data.examples import Examples
 from qtorch.data.labels import tidy_labels
+from qtorch.data.readers.formats import title_of
 from qtorch.data.readers.limits import require_archive
 
 __all__ = ["ArrayData"]
@@ -40,4 +41,4 @@ class ArrayData(ClassificationData):
                 inputs, None if labels is None else tidy_labels(pd.Series(labels.ravel())), weights
             )
         except (ValueError, KeyError, zipfile.BadZipFile) as error:
-            raise ValueError(f"Cannot read {path} as arrays x, y and weight: {error}") from error
+            raise ValueError(f"Cannot read {title_of(path)} as x, y and weight: {error}") from error

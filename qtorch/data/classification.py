@@ -19,6 +19,7 @@ from qtorch.data.examples import MEMORY_VALUES, Examples
 from qtorch.data.familiar import measure_sizes, row_marks, sampled_rows, unit_warnings
 from qtorch.data.labels import Label, class_indices, find_classes, sorted_labels
 from qtorch.data.purposes import WITHOUT_CLASSES, Purpose, anomaly_classes, as_background, split_background
+from qtorch.data.readers.formats import title_of
 from qtorch.data.splits import at_most, split_rows
 from qtorch.data.weights import balanced, positive_weights
 from qtorch.nn.kernel import WeightedBatch
@@ -111,15 +112,19 @@ class ClassificationData(LightningDataModule, ABC):
 
     def source(self, path: str | Path) -> Source:
         """The examples at `path`."""
-        return source_at(self.open(path), path)
+        return source_at(self.open(path), title_of(Path(str(path))))
 
     def open(self, path: str | Path) -> Examples:
         """`read`, checked against the shape of the training inputs."""
-        return self._checked_shape(self.read(existing(path)), path)
+        return self._checked_shape(self.read(existing(path)), title_of(Path(str(path))))
+
+    @property
+    def _is_trained(self) -> bool:
+        return bool(self.classes)
 
     def _checked_shape(self, examples: Examples, path: object) -> Examples:
         """The `examples` from `path`, if their inputs have the shape of those that were read first."""
-        if not len(examples) and examples.rejected is None:
+        if not len(examples) and not self._is_trained:  # A trained model scores any number of rows.
             raise ValueError(f"{path} holds no examples.")
         shape = list(examples.inputs.shape[1:])
         if self.input_shape and shape != self.input_shape:
@@ -157,6 +162,11 @@ class ClassificationData(LightningDataModule, ABC):
             if len(self.input_shape) == 1
             else ["a value"]
         )
+
+    @property
+    def weighs_by_sample(self) -> bool:
+        """Whether the physical weight of a row depends on its sample, which a new file does not name."""
+        return False
 
     def score_meaning(self) -> str:
         """What the model's output is the probability of, in a sentence."""

@@ -146,7 +146,7 @@ def class_indices(labels: np.ndarray, classes: Sequence[Label]) -> np.ndarray:
         return next((places[each] for each in (label, str(label), _as_number(label)) if each in places), -1)
 
     codes, distinct = pd.factorize(labels)
-    return np.array([place(each) for each in distinct], np.int64)[codes]
+    return np.array([*map(place, distinct), -1], np.int64)[codes]  # A missing label has the code −1.
 
 
 def _as_number(label: Label) -> Any:

@@ -21,14 +21,15 @@ def split_rows(
     With a separate `test` set, the last is empty, and copies of its rows are in none. Copies within the pool
     stay together. A row of zero weight can only be a test row.
     """
-    strata = strata_of(pool)
+    strata, quiet = strata_of(pool), pool.folds is not None  # See `log_copies_in_folds`.
     first = first_copies(np.asarray(pool.inputs), strata) if pool.fits_in_memory else None
     is_free = np.ones(len(pool), bool)
     if first is not None:
         is_original = first == np.arange(len(pool))
-        log.warning(
-            "%d rows are copies of others, and go wherever their original does.", (~is_original).sum()
-        )
+        if not quiet:
+            log.warning(
+                "%d rows are copies of others, and go wherever their original does.", (~is_original).sum()
+            )
         if 1 - is_original.mean() > _MANY_COPIES:  # A few cannot upset the proportions.
             is_free = is_original
     least, total = int(strata.max()) + 1, int(is_free.sum())
@@ -37,13 +38,24 @@ def split_rows(
     if test is None:
         is_test = draw(pool, strata, is_free, max(least, round(test_fraction * total)), seed)
     else:
-        is_usable &= ~_copies_test_rows(pool, test)
+        is_usable &= ~(is_copy := _copies_test_rows(pool, test))
+        if is_copy.any() and not quiet:
+            log.warning("%d rows are copies of test rows, so they are left out of training.", is_copy.sum())
     count = max(least, round(validation_fraction * total))
     is_validation = draw(pool, strata, is_free & is_usable & ~is_test, count, seed)
     if first is not None:
         is_test, is_validation = is_test[first], is_validation[first]
     parts = is_usable & ~is_test & ~is_validation, is_usable & is_validation, is_test
     return [np.flatnonzero(part) for part in parts]
+
+
+def log_copies_in_folds(pool: Examples) -> None:
+    """Count the copies once for a whole cross-validation, whose folds are then split quietly."""
+    if (first := first_copies(np.asarray(pool.inputs), strata_of(pool))) is not None:
+        count = (first != np.arange(len(pool))).sum()
+        log.warning(
+            "%d rows are copies of others. No model is trained on a copy of a row that it scores.", count
+        )
 
 
 def at_most(examples: Examples, count: int | None, seed: int) -> Examples:
@@ -105,6 +117,4 @@ def _copies_test_rows(pool: Examples, test: Examples) -> np.ndarray:
     is_copy = np.zeros(len(pool), bool) if first is None else first[len(test) :] < len(test)
     if is_copy.all():
         raise ValueError("Every row is also in the test set, which leaves none to train on.")
-    if is_copy.any():
-        log.warning("%d rows are copies of test rows, so they are left out of training.", is_copy.sum())
     return is_copy

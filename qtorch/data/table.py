@@ -24,7 +24,7 @@ from qtorch.data.purposes import (
     refuse_copies_of_targets,
     require_complete,
 )
-from qtorch.data.readers.formats import Format
+from qtorch.data.readers.formats import Format, title_of
 from qtorch.data.readers.table import column_key
 from qtorch.data.readers.table_file import TableFile
 from qtorch.data.selection.events import Events
@@ -32,6 +32,7 @@ from qtorch.data.selection.missing import fill, fit_placeholders
 from qtorch.data.selection.samples import Files, Sample, configured_samples, find_parts
 from qtorch.data.selection.selection import Request, Selection
 from qtorch.data.selection.syntax import names_in
+from qtorch.data.splits import log_copies_in_folds
 
 MAX_FOLDS = 100
 
@@ -130,6 +131,10 @@ class TableData(ClassificationData):
     def feature_names(self) -> list[str]:
         return self.features or []
 
+    @property
+    def weighs_by_sample(self) -> bool:
+        return any(sample.is_weighted for sample in self.samples)
+
     def input_files(self) -> list[Path]:
         """Every file that training and testing read."""
         named = [*(sample.files for sample in self.samples), self.path, self.test_path]
@@ -192,6 +197,7 @@ class TableData(ClassificationData):
             fill(np.asarray(part.inputs), self.placeholders)
         if self.folds is not None:
             self.pool = pool
+            log_copies_in_folds(pool)
             self._hold_out(0)
 
     def for_fold(self, fold: int) -> "TableData":
@@ -232,7 +238,7 @@ class TableData(ClassificationData):
 
     @property
     def _is_trained(self) -> bool:
-        return bool(self.classes) or self.placeholders is not None
+        return super()._is_trained or self.placeholders is not None
 
     def _measured(self, examples: Examples, rows: np.ndarray) -> dict[str, np.ndarray]:
         """Placeholders are left out, as they have the training's units whatever the file's."""
@@ -302,6 +308,7 @@ class TableData(ClassificationData):
             self._wants,
             keep_rejected=self._is_trained and self.cut is not None,
             needs_weights=not self.input_shape,
+            only_scored=self._is_trained,
         )
         return self.selection.read(samples, request)
 
@@ -322,7 +329,7 @@ class TableData(ClassificationData):
                 table.sample_labels() if any(table.files[0].sample is each for each in self.samples) else None
             )
         is_labelled = is_first or (self.label in table and table[self.label].replace("", None).notna().any())
-        return table.labels(self.label) if is_labelled else None
+        return table.labels(self.label, allow_gaps=self._is_trained) if is_labelled else None
 
     def _trained_on(self, labels: np.ndarray | None) -> np.ndarray | slice:
         """Which of the rows with these `labels` may shape the model. No signal may shape a detector."""
@@ -382,11 +389,9 @@ class TableData(ClassificationData):
             raise ValueError(f"{title} has missing values, which a model from qtorch 0.2.0 cannot take.")
 
     def _title(self, files: Files) -> str:
-        if isinstance(files, pd.DataFrame | Mapping):
-            return "the given table"
         if isinstance(files, Sequence) and not isinstance(files, str):
             return ", ".join(map(self._title, files))
-        return str(files)
+        return title_of(files if isinstance(files, pd.DataFrame | Mapping) else Path(str(files)))
 
 
 def _text(value: object) -> str | None:

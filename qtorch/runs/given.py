@@ -15,9 +15,8 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 
-from qtorch.files import atomic_write
+from qtorch.files import GIVEN_DATA, atomic_write
 from qtorch.runs.config import OBJECT, Settings
-from qtorch.runs.run_folder import GIVEN_DATA
 
 log = logging.getLogger(__name__)
 
@@ -60,9 +59,9 @@ def new_examples(inputs: Any, columns: Sequence[str] | None) -> Examples:
     return {"x": _array(inputs)}
 
 
-def save_examples(examples: Examples, stem: Path) -> Path:
-    """Write STEM.parquet or STEM.npz, and return its path. A DataFrame's index is left out."""
-    path = stem.with_name(stem.name + (".parquet" if isinstance(examples, pd.DataFrame) else ".npz"))
+def save_examples(examples: Examples, folder: Path) -> Path:
+    """Write a Parquet or .npz file in `folder`, and return its path. A DataFrame's index is left out."""
+    path = folder / (GIVEN_DATA + (".parquet" if isinstance(examples, pd.DataFrame) else ".npz"))
     with atomic_write(path) as temporary, temporary.open("wb") as stream:
         if isinstance(examples, pd.DataFrame):
             _storable(examples).to_parquet(stream, index=False, compression=None, use_dictionary=False)

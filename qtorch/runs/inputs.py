@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from qtorch.files import GIVEN_DATA
 from qtorch.runs.config import Settings, subject
-from qtorch.runs.run_folder import GIVEN_DATA
 
 _MAX_HASHED_BYTES = 2**30  # A run may read less of a larger file than hashing it would.
 

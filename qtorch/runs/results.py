@@ -39,7 +39,6 @@ def write_results(job: Job, trained: Trained, fit: Fit, outcome: Outcome) -> Non
     }
     metrics = {**measured, **fit.validation, "parameters": parameters}
     generated, description = bool(getattr(data, "generated", False)), task.describe(data)
-    description = [_without_given_file(line, folder) for line in description]
     model_name = choices.get("model") or type(model).__name__
     data_name = choices.get(subject(job.settings)) or type(data).__name__
     facts = {
@@ -105,9 +104,3 @@ def _comparison_facts(task: Task, outcome: Outcome) -> dict[str, object]:
             name for name in columns if any(fnmatchcase(name, mask) for mask in task.output_columns)
         ],
     }
-
-
-def _without_given_file(line: str, folder: Path) -> str:
-    for path in folder.glob(f"{run_folder.GIVEN_DATA}.*"):
-        line = line.replace(str(path), "memory")
-    return line

@@ -138,7 +138,7 @@ class Run:
         with tempfile.TemporaryDirectory(prefix="qtorch-") as scratch:
             if given.is_in_memory(source):
                 examples = given.new_examples(source, task.columns(data))
-                source = given.save_examples(examples, Path(scratch, "input"))
+                source = given.save_examples(examples, Path(scratch))
 
             @seeded(0)  # Shots are random.
             def score() -> Any:

@@ -21,7 +21,6 @@ RESULTS = (CHECKPOINT, METRICS, PREDICTIONS, REPORT, FACTS, CIRCUITS)
 # These exist only until a run has finished.
 START = "start.json"
 PROGRESS = "progress.ckpt"
-GIVEN_DATA = ".given-data"  # Followed by the suffix of its format.
 GIVEN_OBJECTS = ".given-objects.pkl"
 _GIVEN = ".given-*"
 _LOCK = ".lock"

@@ -144,7 +144,7 @@ def _save_given(request: Request) -> None:
     from qtorch.runs import given
 
     if request.examples is not None:
-        given.save_examples(request.examples, request.folder / run_folder.GIVEN_DATA)
+        given.save_examples(request.examples, request.folder)
     if request.objects and (content := given.pickled(request.objects)):
         with atomic_write(request.folder / run_folder.GIVEN_OBJECTS) as temporary:
             temporary.write_bytes(content)

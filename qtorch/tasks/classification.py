@@ -150,6 +150,8 @@ class ClassificationTask(ScoringTask):
         log.info("%s", data.score_meaning())
         if examples.labels is not None and len(examples):
             _judge_new(data, examples, probabilities, isinstance(model, CrossValidated))
+        if data.weighs_by_sample:  # The column would lack the sample's factor, which predictions.csv has.
+            examples = replace(examples, weights=None)
         return _table(data, examples, probabilities)
 
     def export(self, model: Model, data: ClassificationData) -> Export:
@@ -229,21 +231,27 @@ def _headline(result: ClassScores, baselines: Mapping[str, BinaryScores]) -> Out
 def _judge_new(data: ClassificationData, examples: Examples, probabilities: Tensor, has_folds: bool) -> None:
     """Log how the scores agree with the input's own labels, leaving out the rows of training."""
     known = data.class_indices(examples) >= 0
-    if not known.all():
-        log.warning("%d rows have a label other than the trained classes, %s.", (~known).sum(), data.classes)
+    if others := (~known & pd.notna(examples.labels)).sum():
+        log.warning("%d rows have a label other than the trained classes, %s.", others, data.classes)
+    is_complete = pd.notna(examples.labels) & (examples.weights is None or np.isfinite(examples.weights))
+    if not is_complete.all():
+        log.warning("%d rows lack a label or a weight, and are scored but not judged.", (~is_complete).sum())
+    known &= is_complete
     can_tell = has_folds or (data.trained_rows is not None and examples.fits_in_memory)
     if can_tell and not has_folds:
         assert data.trained_rows is not None
         known &= is_unseen(data.trained_rows, np.asarray(examples.inputs))
     result = class_scores(data, examples.take(np.flatnonzero(known)), probabilities[torch.from_numpy(known)])
-    log_against_labels(result, len(examples), "rows", can_tell)
+    log_against_labels(result, int(is_complete.sum()), "rows", can_tell)
 
 
 def _table(data: ClassificationData, examples: Examples, probabilities: Tensor) -> pd.DataFrame:
     """One row for each of the input's: its position, its identifiers, and the results."""
     names = ["score"] if len(data.classes) == 2 else [f"probability_{label}" for label in data.classes]
+    has_gaps = examples.labels is not None and pd.isna(examples.labels).any()
     results = {
-        "label": examples.labels,
+        # A nullable type keeps whole numbers whole beside a missing label.
+        "label": pd.array(examples.labels) if has_gaps else examples.labels,
         "weight": examples.weights,
         **({} if examples.folds is None else {"fold": examples.folds}),
         "prediction": np.array(data.classes)[probabilities.argmax(1).numpy()],

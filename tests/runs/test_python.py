@@ -78,7 +78,7 @@ def test_python_gives_the_numbers_of_the_command(command, frame):
     assert Path("file/config.yaml").read_bytes() == Path("command/config.yaml").read_bytes()
     for source in ("table.csv", frame):
         pd.testing.assert_frame_equal(qtorch.Run("frame").predict(source), pd.read_csv("scores.csv"))
-    assert "from memory" in from_frame.report.read_text(encoding="utf-8")
+    assert "from the DataFrame" in from_frame.report.read_text(encoding="utf-8")
 
 
 def test_arrays_train_as_the_same_table_does(frame):

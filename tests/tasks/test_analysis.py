@@ -119,6 +119,56 @@ def test_a_file_of_which_nothing_passes_and_with_awkward_columns(folded, ntuple,
     assert [found[name][0] for name in ("a_b_", "a_b", "input_score", "input_passes_cut")] == ["η", 1, 2, 3]
 
 
+@pytest.mark.parametrize("name", ["empty.root", "empty.parquet", "empty.csv"])
+def test_a_file_without_rows_gets_an_output_without_rows(folded, single, ntuple, tmp_path, name):
+    if name.endswith("root"):
+        with uproot.recreate(tmp_path / name) as output:
+            output.mktree("Events", ntuple.dtypes.to_dict())
+    else:
+        getattr(ntuple[:0], f"to_{name.partition('.')[2]}")(tmp_path / name, index=False)
+    for run in (folded, single):
+        table = run.predict(tmp_path / name, tmp_path / f"{run.folder.name}_{name}")
+        assert table.empty
+        assert "score" in table
+
+
+@pytest.mark.parametrize("name", ["gaps.csv", "gaps.root"])
+def test_rows_without_a_label_or_a_weight_are_scored(folded, ntuple, tmp_path, caplog, name):
+    whole = ntuple[ntuple.pt > 25].reset_index(drop=True)
+    gaps = whole.assign(y=whole.y.where(whole.index >= 10), w=whole.w.where(whole.index != 10))
+    caplog.set_level("INFO")
+    table = folded.predict(gaps, tmp_path / name)
+    assert "11 rows lack a label or a weight" in caplog.text
+    auc = roc_auc_score(whole.y[11:], table.score[11:], sample_weight=whole.w[11:])
+    assert float(caplog.text.partition(", AUC ")[2].split()[0]) == pytest.approx(auc, abs=1e-3)
+    assert table.score.equals(folded.predict(whole).score)
+    assert table.label[:10].isna().all()
+    assert list(table.label[10:]) == list(whole.y[10:])
+
+
+def test_no_weight_is_written_that_lacks_its_normalisation(file, tmp_path, undrawn):
+    samples = ",".join(f"s{y}:{{files:{file},class:{y},cut:'y == {y}',yield:50}}" for y in (0, 1))
+    settings = ("data=table", "data.features=[pt]", "data.weight=w", f"data.samples={{{samples}}}")
+    run = qtorch.train(*QUICK, *settings, folder=tmp_path)
+    assert "weight" in run.table()
+    assert "weight" not in run.predict(file)
+
+
+def test_messages_name_the_dataframe_and_not_its_file(single, ntuple, tmp_path):
+    with pytest.raises(ValueError, match=r"^the DataFrame has no column 'pt'"):
+        single.predict(ntuple.drop(columns="pt"))
+    with pytest.raises(ValueError, match=r"^the DataFrame has no column 'kind'"):
+        qtorch.train(*QUICK, "data.label=kind", data=ntuple, folder=tmp_path)
+
+
+def test_copies_are_counted_once_for_all_folds(ntuple, caplog):
+    copied = pd.concat([ntuple, ntuple[:40].assign(event=np.arange(40))])
+    data = TableData("y", ["pt", "eta"], path=copied, folds=3, fold_by="event")
+    for fold in range(3):
+        data.for_fold(fold)
+    assert [line[:18] for line in caplog.messages if "copies" in line] == ["40 rows are copies"]
+
+
 def test_outputs_that_would_lie_or_destroy_are_refused(folded, file, tmp_path):
     for name in ("scores.h5", "scores.root.gz"):
         with pytest.raises(ValueError, match="file that ends in"):

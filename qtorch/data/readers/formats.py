@@ -13,6 +13,7 @@ from qtorch.data.readers.limits import require_table
 from qtorch.data.readers.table import Table
 from qtorch.data.readers.table_file import FrameFile, TableFile
 from qtorch.data.readers.text import read_csv
+from qtorch.files import GIVEN_DATA
 
 Origin: TypeAlias = Path | pd.DataFrame | Mapping[str, Any]
 """A file, a DataFrame, or arrays by name"""
@@ -33,6 +34,7 @@ def open_table(origin: Origin, expected: Collection[str], format: Format) -> Ite
     with ExitStack() as stack:
         with reading(origin):
             file = stack.enter_context(_opener(origin, expected, format))
+        file.title = title_of(origin)
         yield file
 
 
@@ -54,15 +56,16 @@ def read_table(path: Path, expected: Collection[str]) -> Table:
         require_table(path, file.rows, len(file.flat))
         frames = [chunk.frame for chunk in file.chunks(file.flat)]
     if not file.rows:
-        raise ValueError(f"{path} has no rows.")
-    return Table(str(path), pd.concat(frames))
+        raise ValueError(f"{file.title} has no rows.")
+    return Table(file.title, pd.concat(frames))
 
 
 def title_of(origin: Origin) -> str:
     """What messages call it."""
-    if isinstance(origin, Path):
+    if isinstance(origin, Path) and origin.stem != GIVEN_DATA:
         return str(origin)
-    return "the DataFrame" if isinstance(origin, pd.DataFrame) else "the arrays"
+    is_frame = origin.suffix == ".parquet" if isinstance(origin, Path) else isinstance(origin, pd.DataFrame)
+    return "the DataFrame" if is_frame else "the arrays"
 
 
 def _is_root(path: Path) -> bool:

@@ -135,19 +135,29 @@ class Table(NamedColumns):
         integers[is_long] = text[is_long].astype("int64[pyarrow]")
         return integers
 
-    def labels(self, name: str) -> np.ndarray:
-        """The column (rows,) as class labels."""
+    def labels(self, name: str, allow_gaps: bool = False) -> np.ndarray:
+        """The column (rows,) as class labels. A missing one is an error, or None with `allow_gaps`."""
         column = self[name]
-        self.refuse(name, _is_missing(column, ("", "nan", "#n/a")).to_numpy(), "missing")
+        is_gap = _is_missing(column, ("", "nan", "#n/a")).to_numpy()
         # "None" and "NA" can be the names of classes, but not among numbers.
-        if (doubtful := _is_missing(column, (*_MISSING, "?", "-", "<na>"))).any():
-            if not np.isnan(_as_numbers(column[~doubtful])).any():
-                self.refuse(name, doubtful.to_numpy(), "missing")
-            log.warning("The label %r counts as a class. Is it a missing value?", column[doubtful].iloc[0])
+        if (doubtful := _is_missing(column, (*_MISSING, "?", "-", "<na>")).to_numpy() & ~is_gap).any():
+            if np.isnan(_as_numbers(column[~doubtful & ~is_gap])).any():
+                log.warning(
+                    "The label %r counts as a class. Is it a missing value?", column[doubtful].iloc[0]
+                )
+            else:
+                is_gap = is_gap | doubtful
+        if not allow_gaps:
+            self.refuse(name, is_gap, "missing")
         try:
-            return tidy_labels(column)
+            filled = tidy_labels(column[~is_gap])
         except ValueError as error:
             raise ValueError(f"Column {name!r} of {self.title} does not hold classes. {error}") from error
+        if not is_gap.any():
+            return filled
+        labels = np.full(len(column), None)
+        labels[~is_gap] = filled
+        return labels
 
     def refuse(self, name: str, is_bad: np.ndarray, fault: str) -> None:
         """Raise a ValueError that names the first row of the column for which `is_bad` (rows,) holds."""

@@ -29,6 +29,7 @@ class Request:
         others: Whether to read a further flat column of this name too. Every file must have it.
         keep_rejected: Whether `Events.rejected` is filled.
         needs_weights: If false, a file that lacks a column of the weight gives no weights.
+        only_scored: Nothing is learnt from the rows, so there may be none, and a weight may be NaN.
     """
 
     measured: Sequence[str] = ()
@@ -37,6 +38,7 @@ class Request:
     others: Callable[[TableFile, str], bool] = lambda file, name: False
     keep_rejected: bool = False
     needs_weights: bool = True
+    only_scored: bool = False
 
 
 @dataclass(frozen=True)
@@ -118,9 +120,12 @@ class _Reader:
 
     def events(self, is_weighted: bool) -> Events:
         """All that has been read."""
-        if not any(file.rows for file in self.files):
-            raise ValueError(f"{self.files[0].title} has no rows.")
         names = [*self.wanted, *self.others]
+        if not any(file.rows for file in self.files):
+            if not self.request.only_scored:
+                raise ValueError(f"{self.files[0].title} has no rows.")
+            empty = pd.DataFrame(columns=names, dtype=float)
+            self.pieces = [_Piece(self.files[0].sample, empty, {}, None, 0, empty)]
         jagged = {name: self._joined_lists(name) for name in names if name in self.pieces[0].jagged}
         frame = _joined(
             [piece.frame for piece in self.pieces], [name for name in names if name not in jagged]
@@ -179,7 +184,7 @@ class _Reader:
         weight = None
         for text in weights:
             factor = _one_per_row(text, compute(text, chunk), "sum").astype(float)
-            if (is_bad := passes & ~np.isfinite(factor)).any():
+            if (is_bad := passes & ~np.isfinite(factor)).any() and not self.request.only_scored:
                 place = chunk.place(int(is_bad.argmax()))
                 raise ValueError(
                     f"The weight {text!r} is missing or infinite in {place}. Correct it, or cut it away."

@@ -87,6 +87,30 @@ def test_rows_that_fill_several_groups_and_workers(cached_bytes, in_kernels, mon
     torch.testing.assert_close(found, ladder(theirs, point(19), 2))
 
 
+@pytest.mark.parametrize("rows", [1, 9])
+def test_runs_of_rotations_in_a_loss_on_the_curvature(rows, in_kernels):
+    def circuit(inputs, w):
+        for layer in range(2):
+            for wire in range(4):
+                qml.RZ(w[layer], wire)
+                qml.RY(2 * inputs[wire % 3], wire)
+                qml.Rot(*w[2 * wire : 2 * wire + 3], wire)
+                qml.RX(0.3, wire)
+                qml.RX(w[wire] * inputs[0], wire)
+                qml.RY(-w[layer + wire], wire)
+                qml.CNOT([wire, (wire + 1) % 4])
+        return [qml.expval(qml.Y(0) @ qml.Z(3)), qml.probs([1])]
+
+    def gradients(function):
+        inputs, w = (each.requires_grad_() for each in point(rows))
+        derivative = function(inputs, w)
+        for _ in range(2):
+            (derivative,) = torch.autograd.grad(derivative.sin().sum(), inputs, create_graph=True)
+        return torch.autograd.grad(derivative.square().sum(), (inputs, w))
+
+    torch.testing.assert_close(*map(gradients, both(circuit)))
+
+
 def test_complex_amplitudes_that_all_rows_share(in_kernels):
     def circuit(inputs, w):
         qml.AmplitudeEmbedding(w[:4] + 1j * w[4:8], [2, 0], normalize=True)
@@ -101,7 +125,7 @@ def test_complex_amplitudes_that_all_rows_share(in_kernels):
 def gates(inputs, w):
     for wire in range(3):
         qml.RY(inputs[wire] * inputs[wire + 1], wire)
-        qml.Rot(*w[3 * wire : 3 * wire + 3], wire)
+        qml.Rot(*w[2 * wire : 2 * wire + 3], wire)
         qml.CNOT([wire, (wire + 1) % 3])
 
 

@@ -4,115 +4,26 @@ A pack's lanes hold ``2 ** lane_wires`` amplitudes of each of a few rows. Going 
 adjoint follow those of the state, so one sweep undoes a gate for both.
 """
 
-from collections.abc import Sequence
-from typing import Annotated, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
-from qtorch.engine.jets.sweeps import Permutation, State, add, combine, following, overlap
+from qtorch.engine.jets.quaternions import Quaternion, inverse, product, torque, turn_wire
+from qtorch.engine.jets.sweeps import State, add, combine, following, overlap
+from qtorch.engine.jets.tables import (
+    MATRIX,
+    REFLECTION,
+    SPARE_PACKS,
+    TURN,
+    Call,
+    Doubles,
+    Gate,
+    Matrix,
+    Plan,
+    Reading,
+    Run,
+)
 from qtorch.engine.kernels.primitive import inline, kernel
 from qtorch.engine.kernels.simd import cos_sin, filled, lane_count
-from qtorch.engine.kernels.spans import Ints, Real, Reals, Scalars, Span
-
-Doubles: TypeAlias = Annotated[Span, float]
-
-TURN, REFLECTION, MATRIX = range(3)
-"""Kinds of gate: ``exp(A (scale * x + offset))`` for an operand's element x, A itself, and a dense gate."""
-SPARE_PACKS = 3
-"""A worker's memory starts with `State.signed` and one pack through which single lanes pass."""
-
-
-class Gate(NamedTuple):
-    """One step. For a dense gate, ``element`` is its place among the plan's matrices."""
-
-    kind: int
-    by: Permutation
-    operand: int
-    element: int
-    scale: float
-    offset: float
-
-
-class Matrix(NamedTuple):
-    """The operands of a dense gate's two parts, or -1, and the pack index of each outcome of its wires."""
-
-    real: int
-    imaginary: int
-    places: Ints
-
-
-class Expectation(NamedTuple):
-    """Adds ``coefficient * state . A state`` to a column."""
-
-    by: Permutation
-    column: int
-    coefficient: float
-
-
-class Reading(NamedTuple):
-    """Adds each number of the state whose index has ``j & controls == required``, or its square, to a column.
-
-    Each bit of a pack's index moves that column on by its entry in ``strides``, and each of a row's lanes by
-    its entry in ``offsets``.
-    """
-
-    squares: int
-    column: int
-    strides: Ints
-    offsets: Ints
-    controls: int
-    required: int
-
-
-class Plan(NamedTuple):
-    """One part of a program. In a complex circuit, bit 0 of a pack's index marks the imaginary parts.
-
-    ``prepared`` holds the index of each starting amplitude, and is empty for the state of all zeros.
-    """
-
-    gates: Sequence[Gate]
-    matrices: Sequence[Matrix]
-    expectations: Sequence[Expectation]
-    readings: Sequence[Reading]
-    prepared: Ints
-    packs: int
-    lane_wires: int
-    is_complex: int
-
-
-class Source(NamedTuple):
-    """An operand or a tangent, with ``stride`` numbers from row to row. An empty tangent is zero."""
-
-    numbers: Scalars
-    stride: int
-
-
-class Target(NamedTuple):
-    """An operand's gradient, empty if unwanted. Where rows share an operand, each worker has its own sum."""
-
-    numbers: Doubles
-    stride: int
-    worker_stride: int
-
-
-class Call(NamedTuple):
-    """``sources`` lists the operands, and then their tangents in each direction.
-
-    With a ``cotangent`` the call adds to the ``targets``, and otherwise to the ``output``. ``start`` is the
-    jet of starting amplitudes, as (components, rows, amplitudes), and ``pulled`` receives its gradient.
-    ``packs`` and ``numbers`` are the same memory, of which each worker has an equal share.
-    """
-
-    rows: int
-    columns: int
-    workers: int
-    directions: int
-    sources: Sequence[Source]
-    targets: Sequence[Target]
-    cotangent: Scalars
-    output: Doubles
-    start: Scalars
-    pulled: Scalars
-    packs: Reals
-    numbers: Scalars
+from qtorch.engine.kernels.spans import Real, Reals, Scalars
 
 
 class Group(NamedTuple):
@@ -169,15 +80,15 @@ def _multiply(
     call: Call, group: Group, state: State, matrix: Matrix, spare: Reals, is_complex: int, components: int
 ) -> None:
     """Apply a dense gate, or its inverse if the adjoint is among the ``components``."""
-    places, side, inverse = matrix.places, len(matrix.places), components > 1 << call.directions
+    places, side, undoes = matrix.places, len(matrix.places), components > 1 << call.directions
     real, imaginary = call.sources[matrix.real], call.sources[max(matrix.imaginary, 0)]
     zero, column, part = filled(spare[0], 0.0), spare[2 * side * side :], is_complex << state.shift
     for entry in range(side * side):
-        element = entry % side * side + entry // side if inverse else entry
+        element = entry % side * side + entry // side if undoes else entry
         spare[2 * entry], spare[2 * entry + 1] = _load(group, real.numbers, real.stride, element), zero
         if matrix.imaginary >= 0:
             loaded = _load(group, imaginary.numbers, imaginary.stride, element)
-            spare[2 * entry + 1] = -loaded if inverse else loaded
+            spare[2 * entry + 1] = -loaded if undoes else loaded
     free = (state.size - (1 << state.shift)) & ~(places[side - 1] << state.shift | part)
     index = 0
     while True:
@@ -198,38 +109,85 @@ def _multiply(
             return
 
 
-@inline
-def _turn(call: Call, group: Group, state: State, gate: Gate, turn: Reals, sense: float, count: int) -> None:
+@kernel
+def _add_tangents(call: Call, group: Group, state: State, gate: Gate, back: int) -> None:
     """``exp(A (angle + e₁ v₁ + ...)) = exp(A angle) (1 + e₁ v₁ A) ...``, since each ``eᵢ² = 0``."""
-    combine(state, gate.by, turn[0], turn[1] * sense, count)
+    components, scale = 1 << call.directions + back, gate.scale * (1 - 2 * back)
     for direction in range(call.directions if gate.operand >= 0 else 0):
         source = call.sources[(direction + 1) * len(call.targets) + gate.operand]
         if len(source.numbers):
             tangent = _load(group, source.numbers, source.stride, gate.element)
             if not _is_zero(group, tangent):
-                add(state, gate.by, tangent * (sense * gate.scale), count, 1 << direction)
+                add(state, gate.by, tangent * scale, components, 1 << direction)
+
+
+@inline
+def _wants_slope(call: Call, gate: Gate) -> bool:
+    return gate.operand >= 0 and len(call.targets[gate.operand].numbers) > 0
+
+
+@inline
+def _add_slope(call: Call, group: Group, gate: Gate, slope: Real, worker: int) -> None:
+    target = call.targets[gate.operand]
+    _accumulate(group, slope, target.numbers, target.stride, worker * target.worker_stride + gate.element)
+
+
+@inline
+def _quaternion(gate: Gate, turn: Reals) -> Quaternion:
+    sine, zero = turn[1], filled(turn[1], 0.0)
+    return (
+        turn[0],
+        sine if gate.axis == 1 else zero,
+        sine if gate.axis == 2 else zero,
+        sine if gate.axis == 3 else zero,
+    )
+
+
+@kernel
+def _turn_run(
+    plan: Plan, call: Call, group: Group, state: State, run: Run, turns: Reals, worker: int, back: int
+) -> None:
+    """Going ``back``, one torque gives every slope, since each turn only rotates it."""
+    components, first = 1 << call.directions, plan.gates[run.first]
+    whole = _quaternion(first, turns[2 * run.first :])
+    for place in range(run.first + 1, run.first + run.length):
+        whole = product(_quaternion(plan.gates[place], turns[2 * place :]), whole)
+    if not back:
+        _add_tangents(call, group, state, first, back)
+        turn_wire(state, run.wire, whole, components)
+        return
+    slopes = torque(state, run.wire, components)
+    for place in range(run.first + run.length - 1, run.first - 1, -1):
+        gate = plan.gates[place]
+        if _wants_slope(call, gate):
+            slope = slopes[1] if gate.axis == 1 else slopes[2] if gate.axis == 2 else slopes[3]
+            _add_slope(call, group, gate, slope * gate.scale, worker)
+        turn = _quaternion(gate, turns[2 * place :])
+        slopes = product(inverse(turn), product(slopes, turn))
+    turn_wire(state, run.wire, inverse(whole), 2 * components)
+    _add_tangents(call, group, state, first, back)
 
 
 @kernel
 def _evolve(plan: Plan, call: Call, group: Group, state: State, turns: Reals, worker: int, back: int) -> None:
     """Apply the gates. Going ``back``, undo them for the state and its adjoint, and add the gradients."""
-    components, gates, like = 1 << call.directions, len(plan.gates), group.pack[0]
-    for step in range(gates):
-        place = gates - 1 - step if back else step
-        gate = plan.gates[place]
-        if gate.kind == REFLECTION:
+    components, like = 1 << call.directions, group.pack[0]
+    for step in range(len(plan.runs)):
+        run = plan.runs[len(plan.runs) - 1 - step if back else step]
+        gate, turn = plan.gates[run.first], turns[2 * run.first :]
+        if run.length > 1:
+            _turn_run(plan, call, group, state, run, turns, worker, back)
+        elif gate.kind == REFLECTION:
             combine(state, gate.by, filled(like, 0.0), filled(like, 1.0), components << back)
         elif gate.kind == MATRIX:
-            matrix = plan.matrices[gate.element]
-            _multiply(call, group, state, matrix, turns[2 * gates :], plan.is_complex, components << back)
+            matrix, spare = plan.matrices[gate.element], turns[2 * len(plan.gates) :]
+            _multiply(call, group, state, matrix, spare, plan.is_complex, components << back)
         else:
-            if back and gate.operand >= 0 and len(call.targets[gate.operand].numbers):
-                target = call.targets[gate.operand]
+            if back and _wants_slope(call, gate):
                 slope = overlap(state, gate.by, filled(like, gate.scale), components, 2 * components - 1)
-                _accumulate(
-                    group, slope, target.numbers, target.stride, worker * target.worker_stride + gate.element
-                )
-            _turn(call, group, state, gate, turns[2 * place :], 1.0 - 2.0 * back, components << back)
+                _add_slope(call, group, gate, slope, worker)
+            combine(state, gate.by, turn[0], turn[1] * (1.0 - 2.0 * back), components << back)
+            _add_tangents(call, group, state, gate, back)
 
 
 @kernel

@@ -18,8 +18,9 @@ from qtorch.circuit.program import (
     Word,
     axes,
 )
-from qtorch.engine.jets.kernel import MATRIX, REFLECTION, TURN, Expectation, Gate, Matrix, Plan, Reading
+from qtorch.circuit.program import Gate as ProgramGate
 from qtorch.engine.jets.sweeps import Masks, Permutation
+from qtorch.engine.jets.tables import MATRIX, REFLECTION, TURN, Expectation, Gate, Matrix, Plan, Reading, Run
 
 MAX_MATRIX_WIRES = 6
 """A wider dense gate is one large matrix product, which torch does as well."""
@@ -65,6 +66,24 @@ def _outcomes(bits: Sequence[int]) -> np.ndarray:
     return sums
 
 
+def _runs(gates: Sequence[ProgramGate], fusable: set[int], moving: Sequence[bool]) -> list[list[ProgramGate]]:
+    """The gates in a valid order, where plain rotations of one wire join the run that is open on it."""
+    runs: list[list[ProgramGate]] = []
+    open_runs: dict[int, list[ProgramGate]] = {}
+    for gate in gates:
+        wires = [wire for wire, _ in axes(gate)]
+        if isinstance(gate, Rotation) and gate.word and len(wires) == 1 and wires[0] in fusable:
+            if wires[0] not in open_runs or (gate.angle.operand != CONSTANT and moving[gate.angle.operand]):
+                runs.append([])
+                open_runs[wires[0]] = runs[-1]
+            open_runs[wires[0]].append(gate)
+        else:
+            runs.append([gate])
+            for wire in wires:
+                open_runs.pop(wire, None)
+    return runs
+
+
 class _Layout:
     """From its lowest bit, an index holds the wires in the lanes, any imaginary part, and other wires."""
 
@@ -76,6 +95,8 @@ class _Layout:
         self.imaginary = self.is_complex << self.lane_wires
         self.bit = {wire: 1 << place for place, wire in enumerate(in_lanes)}
         self.bit |= {wire: 1 << place for place, wire in enumerate(others, self.lane_wires + self.is_complex)}
+        self.gates: list[Gate] = []
+        self.runs: list[Run] = []
         self.matrices: list[Matrix] = []
 
     def permutation(self, word: Word, controls: Controls = (), quarter_turns: int = 0) -> Permutation:
@@ -91,27 +112,40 @@ class _Layout:
         packs, lanes = zip(*(divmod(mask, 1 << self.lane_wires) for mask in masks), strict=True)
         return Permutation(Masks(*packs), Masks(*lanes), -1.0 if quarter_turns & 2 else 1.0)
 
-    def gates(self) -> Iterator[Gate]:
+    def add_gates(self, moving: Sequence[bool]) -> None:
+        """Fill ``gates``, ``runs`` and ``matrices``. The ``moving`` operands are those with tangents."""
         start = self.program.preparation
         idle = set(range(self.program.wires)) - set(start.wires if start else ())
-        for gate in self.program.gates:
-            idle -= {wire for wire, axis in axes(gate) if axis != "Z"}
-            if isinstance(gate, Unitary):
-                real, imaginary = gate.matrix
-                places = _outcomes([self.bit[wire] >> self.lane_wires for wire in gate.wires])
-                yield Gate(MATRIX, self.permutation(()), CONSTANT, len(self.matrices), 0.0, 0.0)
-                self.matrices.append(Matrix(real, -1 if imaginary is None else imaginary, places))
-                continue
-            assert isinstance(gate, Rotation | Reflection)
-            # A wire that is still 0 acts as a control, since all other amplitudes are zero.
-            controls = tuple((dict.fromkeys(idle, 0) | dict(gate.controls)).items())
-            if isinstance(gate, Rotation):
-                yield self._turn(gate.word, controls, gate.angle)
-                continue
-            word = ((gate.wire, "X" if gate.name == "X" else "Z"),)
-            yield Gate(REFLECTION, self.permutation(word, controls), CONSTANT, 0, 0.0, 0.0)
-            if gate.name == "H":
-                yield self._turn(((gate.wire, "Y"),), controls, Angle.constant(math.pi / 2))
+        fusable = {wire for wire, bit in self.bit.items() if bit >> self.lane_wires and self.is_complex}
+        for run in _runs(self.program.gates, fusable, moving):
+            idle -= {wire for gate in run for wire, axis in axes(gate) if axis != "Z" or len(run) > 1}
+            first = len(self.gates)
+            self.gates += [step for gate in run for step in self._steps(gate, idle)]
+            if len(run) > 1:
+                own, still = self.bit[axes(run[0])[0][0]], sum(self.bit[wire] for wire in idle)
+                self.runs.append(
+                    Run(first, len(run), Masks(own >> self.lane_wires, 0, still >> self.lane_wires, 0))
+                )
+            else:
+                self.runs += [Run(place, 1, Masks(0, 0, 0, 0)) for place in range(first, len(self.gates))]
+
+    def _steps(self, gate: ProgramGate, idle: set[int]) -> Iterator[Gate]:
+        if isinstance(gate, Unitary):
+            real, imaginary = gate.matrix
+            places = _outcomes([self.bit[wire] >> self.lane_wires for wire in gate.wires])
+            yield Gate(MATRIX, self.permutation(()), CONSTANT, len(self.matrices), 0.0, 0.0)
+            self.matrices.append(Matrix(real, -1 if imaginary is None else imaginary, places))
+            return
+        assert isinstance(gate, Rotation | Reflection)
+        # A wire that is still 0 acts as a control, since all other amplitudes are zero.
+        controls = tuple((dict.fromkeys(idle, 0) | dict(gate.controls)).items())
+        if isinstance(gate, Rotation):
+            yield self._turn(gate.word, controls, gate.angle)
+            return
+        word = ((gate.wire, "X" if gate.name == "X" else "Z"),)
+        yield Gate(REFLECTION, self.permutation(word, controls), CONSTANT, 0, 0.0, 0.0)
+        if gate.name == "H":
+            yield self._turn(((gate.wire, "Y"),), controls, Angle.constant(math.pi / 2))
 
     def reading(self, marginal: Marginal) -> Reading:
         step = 2 if marginal.amplitudes else 1
@@ -136,14 +170,20 @@ class _Layout:
         return places if imaginary is None else np.concatenate([places, places + self.imaginary])
 
     def _turn(self, word: Word, controls: Controls, angle: Angle) -> Gate:
-        return Gate(TURN, self.permutation(word, controls, 1), *angle.times(0.5))
+        axis = 1 + "XYZ".index(word[0][1]) if word else 0
+        return Gate(TURN, self.permutation(word, controls, 1), *angle.times(0.5), axis)
 
 
-def plan_jets(program: Program, lane_wires: int) -> Plan:
-    """The tables for a program that `has_jets`, with up to ``lane_wires`` of its wires in the lanes."""
+def plan_jets(program: Program, lane_wires: int, moving: Sequence[bool]) -> Plan:
+    """The tables for a program that `has_jets`, with up to ``lane_wires`` of its wires in the lanes.
+
+    ``moving`` says which operands have a tangent in any direction.
+    """
     layout = _Layout(program, lane_wires)
+    layout.add_gates(moving)
     return Plan(
-        gates=list(layout.gates()),
+        gates=layout.gates,
+        runs=layout.runs,
         matrices=layout.matrices,
         expectations=[
             Expectation(layout.permutation(word), column, coefficient)

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -19,9 +19,11 @@ from qtorch.engine.blueprint import Precision
 from qtorch.engine.buffers import borrow, give_back
 from qtorch.engine.compiler import announce_compiling
 from qtorch.engine.jets.amplitudes import Normalisation
-from qtorch.engine.jets.kernel import SPARE_PACKS, Call, Plan, run_jets
+from qtorch.engine.jets.kernel import run_jets
 from qtorch.engine.jets.plan import plan_jets
+from qtorch.engine.jets.quaternions import torque
 from qtorch.engine.jets.sweeps import combine
+from qtorch.engine.jets.tables import SPARE_PACKS, Call, Plan
 from qtorch.engine.job import MIN_CYCLES_PER_WORKER
 from qtorch.engine.kernels.primitive import KERNEL
 from qtorch.engine.kernels.simd import PACK_BYTES
@@ -43,7 +45,7 @@ _CALL = struct.Struct(layout(Call))
 def _compiled(bits: int) -> Any:
     tables = (types.CPointer(numba_type(table, bits, False)) for table in (Plan, Call))
     kernel = c_function(run_jets, types.int64(*tables, types.int64, types.int64, types.int64), **KERNEL)
-    files = (Path(inspect.getfile(function)) for function in (run_jets, combine))
+    files = (Path(inspect.getfile(each)) for each in (run_jets, combine, torque, Plan))
     keep_on_disk(kernel, source_digest(kernels, *files), announce_compiling)
     kernel.compile()
     return kernel
@@ -51,6 +53,15 @@ def _compiled(bits: int) -> Any:
 
 def _span(array: np.ndarray | None) -> tuple[int, int]:
     return (0, 0) if array is None else (array.ctypes.data, array.size)
+
+
+class _Launch(NamedTuple):
+    """One part's kernel, and how a call is shared out. Each worker has ``share`` packs of memory."""
+
+    kernel: Kernel
+    workers: int
+    share: int
+    cycles: int
 
 
 class JetSimulator:
@@ -66,7 +77,8 @@ class JetSimulator:
         self._sizes = [operand.size for operand in program.operands]
         parts = program.preparation.amplitudes if program.preparation else ()
         self._amplitudes = [index for index in parts if index is not None]
-        self._plans: dict[tuple[int, int], tuple[Plan, Kernel, Memory]] = {}
+        self._plans: dict[tuple, tuple[Plan, Kernel, Memory]] = {}
+        self._launches: dict[tuple, list[_Launch]] = {}
 
     def derivative(
         self, tensors: Sequence[Tensor | None], per_row: Sequence[bool], rows: int, shape: tuple[int, ...]
@@ -129,18 +141,35 @@ class JetSimulator:
         normalisation = Normalisation(jet)
         return normalisation.state, normalisation
 
-    def _plan(self, index: int, rows: int, shift: int) -> tuple[Plan, Kernel, Memory]:
+    def _plan(
+        self, index: int, rows: int, shift: int, moving: tuple[bool, ...]
+    ) -> tuple[Plan, Kernel, Memory]:
         """Wires fill the lanes that rows leave empty, and more of them where the states are large."""
         part, lane_bits = self._parts[index], self._precision.lane_bits
         oversize = (2 * PACK_BYTES << part.wires + shift).bit_length() - CACHED_BYTES.bit_length()
         lane_wires = min(lane_bits, max(0, oversize, lane_bits - (rows - 1).bit_length()))
         size = PACK_BYTES << max(0, part.wires - lane_wires) + shift
         require_memory(size, f"A state of {part.wires} entangled wires, with its derivatives,")
-        if (index, lane_wires) not in self._plans:
-            plan, memory = plan_jets(part, lane_wires), Memory()
+        if (key := (index, lane_wires, moving)) not in self._plans:
+            plan, memory = plan_jets(part, lane_wires, moving), Memory()
             kernel = Kernel(_compiled(self._precision.bits), memory.store([plan])[0])
-            self._plans[index, lane_wires] = plan, kernel, memory
-        return self._plans[index, lane_wires]
+            self._plans[key] = plan, kernel, memory
+        return self._plans[key]
+
+    def _launch(
+        self, index: int, rows: int, directions: int, back: bool, moving: tuple[bool, ...], threads: int
+    ) -> _Launch:
+        plan, kernel, _ = self._plan(index, rows, directions + back, moving)
+        side = max((len(matrix.places) for matrix in plan.matrices), default=0)
+        packs = plan.packs << directions + back
+        share = SPARE_PACKS + packs + 2 * len(plan.gates) + 2 * side * (side + 1)
+        share += 8 - share % 8  # Workers must not share a cache line.
+        require_memory(share * PACK_BYTES, "A state with its derivatives")
+        groups = -(-rows // (self._precision.lanes >> plan.lane_wires))
+        steps = len(plan.runs) * (1 + back) + len(plan.expectations) + len(plan.readings)
+        cycles = groups * steps * (CYCLES_PER_PACK * packs + CYCLES_PER_GATE)
+        limits = threads, groups, cycles // MIN_CYCLES_PER_WORKER, WORKERS_BYTES // (share * PACK_BYTES)
+        return _Launch(kernel, max(1, min(limits)), share, cycles)
 
     def _run(
         self,
@@ -168,18 +197,15 @@ class JetSimulator:
         spans += 0 if cotangent is None else cotangent.data_ptr(), back
         spans += *_span(output), *_span(start), *_span(pulled)
 
-        for index in range(len(self._parts) if rows else 0):
-            plan, kernel, _ = self._plan(index, rows, directions + back)
-            side = max((len(matrix.places) for matrix in plan.matrices), default=0)
-            packs = plan.packs << directions + back
-            share = SPARE_PACKS + packs + 2 * len(plan.gates) + 2 * side * (side + 1)
-            share += 8 - share % 8  # Workers must not share a cache line.
-            require_memory(share * PACK_BYTES, "A state with its derivatives")
-            groups = -(-rows // (lanes >> plan.lane_wires))
-            steps = len(plan.gates) * (1 + back) + len(plan.expectations) + len(plan.readings)
-            cycles = groups * steps * (CYCLES_PER_PACK * packs + CYCLES_PER_GATE)
-            limits = threads, groups, cycles // MIN_CYCLES_PER_WORKER, WORKERS_BYTES // (share * PACK_BYTES)
-            workers = max(1, min(limits))
+        moving = tuple(
+            [any(each is not None for each in tensors[count + index :: count]) for index in range(count)]
+        )
+        if (launches := self._launches.get(key := (rows, directions, back, moving, threads))) is None:
+            launches = [self._launch(index, *key) for index in range(len(self._parts) if rows else 0)]
+            if len(self._launches) >= 256:
+                self._launches.clear()
+            self._launches[key] = launches
+        for kernel, workers, share, cycles in launches:
             memory = borrow(workers * share * PACK_BYTES)
             aliases = memory.address, workers * share, memory.address, workers * share * lanes
             packed = _CALL.pack(rows, self._program.columns, workers, directions, *spans, *aliases)

@@ -59,6 +59,7 @@ _PURE_PREFIXES = (
     "math.",
     "cmath.",
     f"{checks.__name__}.",
+    "qtorch.circuit.separable.",  # Its wrapper is as pure as the function inside, which is followed.
     *(f"pennylane.{name}." for name in _PURE_PACKAGES),
 )
 _SETTINGS_LIBRARIES = ("lightning.", "pytorch_lightning.", "lightning_fabric.", "omegaconf.")

@@ -12,6 +12,7 @@ defaults:
 
 config_version: 2  # Tells a saved config from one of 0.2.0, whose classes had other defaults.
 seed: 0
+ablation: null  # The circuits become frozen, separable (no entangling gates) or linear.
 resume: null  # The folder of a stopped run, which continues with its own settings.
 trust: false  # Lets a resumed run's config name code from outside qtorch.
 threads: null  # In each process. Null shares the cores between processes and parallel jobs.

@@ -38,9 +38,14 @@ def needs_fixed_objective(optimizer: object) -> bool:
     return getattr(optimizer, "needs_fixed_objective", issubclass(kind, torch.optim.LBFGS))
 
 
+def is_trainable(model: nn.Module) -> bool:
+    """Whether `model` has a weight to train. It may have none once its circuits are frozen."""
+    return any(weight.requires_grad and weight.numel() for weight in model.parameters())
+
+
 def optimizer_needs_fixed_objective(model: nn.Module) -> bool:
     """Whether `model` will build an optimiser that must see the same loss function at every step."""
-    if not isinstance(model, MinimisedModule) or not any(weight.numel() for weight in model.parameters()):
+    if not isinstance(model, MinimisedModule) or not is_trainable(model):
         return False
     return needs_fixed_objective(model.trial_optimizer())
 
@@ -165,6 +170,8 @@ class MinimisedModule(LightningModule):
         )
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
+        if not is_trainable(self):
+            return None
         optimizer = self.make_optimizer(self.parameters())
         if self.trainer.world_size > 1:
             require_distributable(optimizer)

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from qtorch.nn.ablation import LinearMap, ablate
     from qtorch.nn.ansatz import MPS, TTN, Ansatz, Brickwork, PairwiseAnsatz, StronglyEntangling
     from qtorch.nn.baselines import CNN, DNN
     from qtorch.nn.blocks import ClassicalBlock, QuantumBlock, parallel_circuits
@@ -45,6 +46,7 @@ __all__ = [
     "HepTrkX",
     "HybridBlock",
     "HybridGNN",
+    "LinearMap",
     "PairwiseAnsatz",
     "Preprocessing",
     "ProbabilityReadout",
@@ -55,10 +57,12 @@ __all__ = [
     "SixWireTree",
     "StronglyEntangling",
     "TanhBlock",
+    "ablate",
     "parallel_circuits",
 ]
 _MODULES = (
     "layer",
+    "ablation",
     "ansatz",
     "embedding",
     "blocks",

@@ -28,6 +28,7 @@ from qtorch.report.style import Style, renamed
 _TRAINING_ONLY = re.compile(r"data\.(train_size|validation_\w+|batch_size)")
 _FOOTED = ("Data", "System", "Seeds")
 _MOST_PAIRS = 10
+_IN_CIRCUITS = "parameters_in_circuits"
 _PLAIN_STYLE = Style()
 
 
@@ -143,9 +144,15 @@ def _costs(group: Group) -> tuple[Estimate, Estimate]:
     )
 
 
+def _in_circuits(group: Group) -> str:
+    count = group.metric(_IN_CIRCUITS).mean
+    return f"{count:,.0f}" if np.isfinite(count) else "n/a"
+
+
 def _table(groups: Sequence[Group], titles: Mapping[str, str]) -> pd.DataFrame:
     rows, subject = [], "System" if all(map(_has_system, groups)) else "Data"
     digits = {name: count for group in groups for name, count in group.runs[0].digits.items()}
+    has_circuits = any(group.metric(_IN_CIRCUITS).mean > 0 for group in groups)
     for group in groups:
         first, (parameters, seconds) = group.runs[0], _costs(group)
         rows.append(
@@ -160,6 +167,7 @@ def _table(groups: Sequence[Group], titles: Mapping[str, str]) -> pd.DataFrame:
                     for name, title in titles.items()
                 },
                 "Parameters": _text(parameters) if parameters.error > 0 else f"{first.parameters:,}",
+                **({"In circuits": _in_circuits(group)} if has_circuits else {}),
                 "Training (s)": _text(seconds) if seconds.error > 0 else f"{first.train_seconds:.1f}",
             }
         )

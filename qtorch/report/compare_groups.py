@@ -147,7 +147,8 @@ def _origin(run: RunSummary) -> tuple[str, str, bool]:
 
 def _effective(run: RunSummary) -> dict[str, object]:
     ignored = (_SEED, _WITHOUT_EFFECT)
-    return {key: value for key, value in run.settings.items() if not any(p.fullmatch(key) for p in ignored)}
+    kept = {key: value for key, value in run.settings.items() if not any(p.fullmatch(key) for p in ignored)}
+    return {key: value for key, value in kept.items() if key != "ablation" or value not in (None, "none")}
 
 
 def _seeds(run: RunSummary) -> str:
@@ -180,7 +181,8 @@ def _named(groups: Sequence[Group]) -> list[Group]:
         origin = f"generated {data}" if generated else data
         source = f" on {origin}" if len(by_data) > 1 else ""
         for model, family in partition(same_data, lambda group: group.runs[0].model).items():
-            keys = _distinguishing(family, differing_keys(family), data_keys)
+            # An ablated model must never pass for the whole one.
+            keys = _distinguishing(family, differing_keys(family), [*data_keys, "ablation"])
             named += [
                 replace(group, name=model + source, shown=tuple(key for key in keys if key in group.settings))
                 for group in family

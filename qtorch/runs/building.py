@@ -13,11 +13,14 @@ from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 from torch import nn
 
+from qtorch.arguments import check
 from qtorch.checks import suggestion
 from qtorch.engine.memory import memory_limit
+from qtorch.nn.ablation import Ablation
 from qtorch.runs.config import Settings, object_groups, subject, walk, with_backend
 from qtorch.runs.format1 import BEGUN_WITH
 from qtorch.runs.memory_limit import TensorMemoryLimit
+from qtorch.runs.planning import backends_in
 from qtorch.tasks.task import Task, find_task
 
 # The values with which a config leaves a trainer's setting to the task. Release 0.2.0 saved "from_model".
@@ -104,13 +107,25 @@ def build_model(
     size = memory_limit() // 4  # Training also holds the gradients and the optimiser's two averages.
     refusal = f"The model's weights exceed {size / 2**30:.1f} GiB, a quarter of the memory."
     with TensorMemoryLimit(size, refusal):
-        return task.build(new_model, data, settings)
+        return _ablated(task, task.build(new_model, data, settings), settings)
 
 
 def given_model(task: Task, settings: Settings, data: Any, model: nn.Module) -> Any:
-    """What the task builds around a caller's `model`. If it needs several, the further ones are copies."""
+    """What the task builds around a caller's `model`. If it needs several, the further ones are copies.
+
+    An ablation changes a copy, so that the caller's model can serve for the next one.
+    """
+    if ablation_of(settings):
+        model = copy.deepcopy(model, {id(backend): backend for backend in backends_in(model)})
     unused = [model]
-    return task.build(lambda: unused.pop() if unused else copy.deepcopy(model), data, settings)
+    built = task.build(lambda: unused.pop() if unused else copy.deepcopy(model), data, settings)
+    return _ablated(task, built, settings)
+
+
+def ablation_of(settings: Settings) -> Ablation | None:
+    """The config's `ablation`, if it has one."""
+    chosen = settings.get("ablation")
+    return None if chosen in (None, "none") else check("ablation", chosen, Ablation)
 
 
 def complete_trainer(task: Task, model: nn.Module, settings: Settings) -> Settings:
@@ -134,6 +149,12 @@ def trainer_arguments(trainer: Settings) -> dict[str, Any]:
         if any(isinstance(part, dict | str | int | float) for part in arguments[key]):
             raise ValueError(f"Each of trainer.{key} needs a _target_: +trainer.{key}.NAME._target_=CLASS.")
     return arguments
+
+
+def _ablated(task: Task, model: nn.Module, settings: Settings) -> nn.Module:
+    if ablation := ablation_of(settings):
+        task.ablate(model, ablation)
+    return model
 
 
 def _accepts(target: Callable[..., Any], name: str) -> bool:

@@ -23,6 +23,7 @@ from qtorch.runs.overrides import group_of
 from qtorch.runs.results import require_free_tables, write_results
 from qtorch.runs.start import Job
 from qtorch.runs.validation import require_types
+from qtorch.training.ablation import complete_ablation
 from qtorch.training.checkpointing import START_AGAIN, Checkpointer, LoggedRows
 from qtorch.training.fit import FitOptions, require_finite_values
 from qtorch.training.notices import quieten_lightning
@@ -116,6 +117,7 @@ def _prepare(job: Job, placement: Placement) -> tuple[Trained, Settings, dict[st
     task = building.configured_task(settings, job.objects)
     require_free_tables(job, task.tables)
     Style.read(settings.get("report"))
+    ablation = building.ablation_of(settings)
 
     # The saved paths stay as they were typed.
     found = located(settings, task.path_settings, Path(job.start.directory), job.folder)
@@ -129,6 +131,8 @@ def _prepare(job: Job, placement: Placement) -> tuple[Trained, Settings, dict[st
     else:
         settings = building.with_input_sizes(settings, data)
         model = building.build_model(task, settings, data, partial(building.construct, settings["optimizer"]))
+    if ablation:
+        complete_ablation(model, ablation, data)
     trained = Trained(task, model, data)
     if placement.world > 1:
         _require_distributable(trained)

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from qtorch.nn.ablation import circuits_in
 from qtorch.report.page import Section, render_page
 from qtorch.report.style import Style, write_pdf
 from qtorch.runs import run_folder
+from qtorch.runs.building import ablation_of
 from qtorch.runs.checkpoint import Trained
 from qtorch.runs.config import subject
 from qtorch.runs.planning import backends_in
@@ -19,6 +21,11 @@ from qtorch.tasks import Fit, Outcome, Task
 log = logging.getLogger(__name__)
 
 _MAX_DRAWN_CIRCUITS = 50  # A large Hamiltonian has hundreds of bases, which differ only in their last gates.
+_ABLATIONS = {
+    "frozen": "the circuits kept their initial weights",
+    "separable": "the circuits have no entangling gates",
+    "linear": "a linear map has each circuit's place",
+}
 
 
 def require_free_tables(job: Job, names: Iterable[str]) -> None:
@@ -38,6 +45,12 @@ def write_results(job: Job, trained: Trained, fit: Fit, outcome: Outcome) -> Non
         name: value if isinstance(value, int) else float(value) for name, value in outcome.metrics.items()
     }
     metrics = {**measured, **fit.validation, "parameters": parameters}
+    ablation, sizes = ablation_of(job.settings), []
+    # A solver such as ADAPT-VQE may simulate its circuit without a layer.
+    if subject(job.settings) == "data" or circuits_in(model):
+        inside = task.count_circuit_parameters(model)
+        metrics |= {"parameters_in_circuits": inside, "parameters_outside_circuits": parameters - inside}
+        sizes = [f"Parameters: {inside:,} inside circuits and {parameters - inside:,} outside"]
     generated, description = bool(getattr(data, "generated", False)), task.describe(data)
     model_name = choices.get("model") or type(model).__name__
     data_name = choices.get(subject(job.settings)) or type(data).__name__
@@ -60,7 +73,9 @@ def write_results(job: Job, trained: Trained, fit: Fit, outcome: Outcome) -> Non
         run_folder.write_text(folder / run_folder.CIRCUITS, "\n\n".join(drawings) + "\n")
     run_folder.write_json(folder / run_folder.FACTS, facts)
     run_folder.write_json(folder / run_folder.METRICS, metrics)
-    log.info("\n".join([*task.summary(metrics, generated), *outcome.findings]))
+    changes = [f"Ablation: {_ABLATIONS[ablation]}"] if ablation else []
+    log.info("\n".join([*changes, *task.summary(metrics, generated), *outcome.findings]))
+    shown = f"{model_name} ({ablation})" if ablation else model_name
 
     style = Style.read(job.settings.get("report"))
     with style.applied():
@@ -68,8 +83,8 @@ def write_results(job: Job, trained: Trained, fit: Fit, outcome: Outcome) -> Non
         for section in sections:
             style.finish(section.figure, "Generated data" if generated else "")
         page = render_page(
-            title=f"{task.title}: {model_name} on {f'generated {data_name}' if generated else data_name}",
-            notes=[*outcome.findings, *description, f"Training took {fit.seconds:.1f} s"],
+            title=f"{task.title}: {shown} on {f'generated {data_name}' if generated else data_name}",
+            notes=[*changes, *outcome.findings, *description, *sizes, f"Training took {fit.seconds:.1f} s"],
             metrics=metrics,
             sections=sections,
             config=(folder / run_folder.CONFIG).read_text(encoding="utf-8"),

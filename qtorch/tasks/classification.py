@@ -55,9 +55,6 @@ class ClassificationTask(ScoringTask):
         folds = getattr(data, "folds", None)
         return CrossValidated(new_model() for _ in range(folds)) if folds else new_model()  # type: ignore[misc]
 
-    def count_parameters(self, model: Model) -> int:
-        return super().count_parameters(_members(model)[0])
-
     def trainer_defaults(self, model: Model, chosen: Mapping[str, Any], steps: int) -> dict[str, Any]:
         return super().trainer_defaults(_members(model)[0], chosen, steps)
 

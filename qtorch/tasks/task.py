@@ -13,8 +13,10 @@ from torch import Tensor, nn
 
 from qtorch.data import ClassificationData
 from qtorch.data.purposes import Purpose
+from qtorch.models.folds import CrossValidated
 from qtorch.models.minimised import MinimisedModule, optimizer_needs_fixed_objective, require_distributable
 from qtorch.models.stepwise import StepwiseModule
+from qtorch.nn.ablation import Ablation, ablate, circuit_parameters
 from qtorch.report.compare import Additions
 from qtorch.report.compare_groups import Group
 from qtorch.report.page import Section
@@ -125,9 +127,21 @@ class Task:
         """The model to train, or to load saved weights into. Each call of `new_model` builds the config's."""
         return new_model()
 
+    def ablate(self, model: Any, ablation: Ablation) -> None:
+        """Apply the config's `ablation` to the model that `build` gave, in place."""
+        ablate(model, ablation)
+
+    def counted_part(self, model: Any) -> nn.Module:
+        """The part of the model whose parameters the metrics count. Of a cross-validation, one fold's."""
+        return model[0] if isinstance(model, CrossValidated) else model
+
     def count_parameters(self, model: Any) -> int:
         """The size of the model, for the metrics."""
-        return sum(parameter.numel() for parameter in model.parameters())
+        return sum(parameter.numel() for parameter in self.counted_part(model).parameters())
+
+    def count_circuit_parameters(self, model: Any) -> int:
+        """How many of those parameters lie inside circuits."""
+        return sum(parameter.numel() for parameter in circuit_parameters(self.counted_part(model)))
 
     def trainer_defaults(self, model: Any, chosen: Mapping[str, Any], steps: int) -> dict[str, Any]:
         """Arguments of Lightning's trainer, which those that the config has `chosen` override.

@@ -7,10 +7,12 @@ import numpy as np
 import torch
 from lightning.pytorch.callbacks import EarlyStopping
 
+from qtorch.circuit.separable import separable
 from qtorch.metrics.energies import summarise_energies
 from qtorch.models.means import Reading
-from qtorch.models.minimised import optimizer_needs_fixed_objective
+from qtorch.models.minimised import is_trainable, optimizer_needs_fixed_objective
 from qtorch.models.vqe import VQE
+from qtorch.nn.ablation import Ablation
 from qtorch.physics.system import System
 from qtorch.report.page import Section
 from qtorch.report.vqe import convergence_section, trial_circuit_section
@@ -47,8 +49,15 @@ class VQETask(EnergyTask):
             "val_check_interval": interval,
         }
 
+    def ablate(self, model: VQE, ablation: Ablation) -> None:
+        if ablation == "linear":
+            raise ValueError("A linear map gives no state, and so no energy. Use frozen or separable.")
+        super().ablate(model, ablation)
+        for state in model.states if ablation == "separable" else ():  # Observables use the trial circuit.
+            state.trial = state.trial._replace(circuit=separable(state.trial.circuit))
+
     def fit(self, model: VQE, system: System, options: FitOptions) -> Fit:
-        if not any(parameter.numel() for parameter in model.parameters()):
+        if not is_trainable(model):
             return Fit({}, [], 0.0)
         if (
             optimizer_needs_fixed_objective(model) and not model.shots

@@ -1,6 +1,7 @@
 """Running Lightning's trainer, or a model's own steps, so that a stopped run can continue."""
 
 import copy
+import logging
 import math
 import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,7 +15,7 @@ from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 
 from qtorch.checks import NotFiniteError
-from qtorch.models.minimised import gathered
+from qtorch.models.minimised import gathered, is_trainable
 from qtorch.models.stepwise import StepwiseModule
 from qtorch.training.callbacks import (
     DivergenceGuard,
@@ -27,6 +28,8 @@ from qtorch.training.checkpointing import Checkpointer, ExactResume, plain_numbe
 from qtorch.training.placement import Placement
 from qtorch.training.processes import KnownPlacement, ReproducibleDDP
 from qtorch.training.randomness import SeededSteps, StepSeeds, seeded
+
+log = logging.getLogger(__name__)
 
 
 class Fit(NamedTuple):
@@ -83,6 +86,10 @@ def fit_with_trainer(model: LightningModule, data: LightningDataModule | None, o
 
     Without `data`, the model supplies its own loaders.
     """
+    if any(weight.numel() for weight in model.parameters()) and not is_trainable(model):
+        log.warning("No weight of this model is trainable, so it is tested as it was initialised.")
+        idle = {"limit_train_batches": 0, "val_check_interval": 1.0, "check_val_every_n_epoch": 1}
+        options = options._replace(trainer={**options.trainer, **idle})
     checkpointer, history, guard = options.checkpointer or Checkpointer(), History(), DivergenceGuard()
     resume = ExactResume(checkpointer, checkpointer.begin(options.logger))
     logger = [options.logger, checkpointer.logged] if isinstance(options.logger, Logger) else options.logger

@@ -11,4 +11,6 @@ def quieten_lightning() -> None:
     for library in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(library).setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", category=PossibleUserWarning)
+    # A model whose weights are all frozen has no optimiser, and the run says so itself.
+    warnings.filterwarnings("ignore", category=UserWarning, module=r"lightning\.pytorch\.core\.optimizer")
     warnings.filterwarnings("ignore", category=FutureWarning, module=r"lightning\.pytorch\.utilities")

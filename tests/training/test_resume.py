@@ -43,6 +43,7 @@ CASES = {
     "qng": ((*CIRCUIT, "optimizer=qng", "trainer.max_steps=11"), [6]),
     "spsa": ((*CIRCUIT, "optimizer=spsa", "trainer.max_steps=5"), [3]),
     "lbfgs": ((*CIRCUIT, "optimizer=lbfgs", "trainer.max_steps=4"), [2]),
+    "linear maps": ((*CIRCUIT, "ablation=linear", "trainer.max_steps=5"), [3]),
     "graphs": (GRAPHS, [3, 5]),
     "vqe": (("model=vqe", "system=lmg"), [2]),
     "vqe shots": (("model=vqe", "backend.shots=100", "trainer.max_steps=12"), [5]),

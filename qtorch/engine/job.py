@@ -86,26 +86,29 @@ class Scratch:
         words = Buffer(call.size)
         self.address, self.loaded_for = words.address, object()
         table = self.address + struct.calcsize(layout(Call))
-        spaces = self._memory.store([workspace() for _ in range(workers)])
-        self.write_call = partial(call.pack_into, words.array.data, 0, table, tensors, *spaces)
+        self.spaces = self._memory.store([workspace() for _ in range(workers)])
+        self.write_call = partial(call.pack_into, words.array.data, 0, table, tensors, *self.spaces)
 
 
 class Job:
     """A blueprint, ready to run from any number of threads.
 
     ``tensors`` holds the 8-byte words of a table of `Tensor`, with each operand and then the output.
+    ``entry_points`` has the addresses of the kernel and of the plan, to go forward, backward and to resume.
     """
 
     def __init__(self, blueprint: Blueprint, precision: Precision, operands: int) -> None:
         self.blueprint = blueprint
-        self._new_scratch = partial(Scratch, blueprint, precision, tensors=operands + 1)
-        self._state_bytes = blueprint.packs * PACK_BYTES << blueprint.is_complex
+        self.new_scratch = partial(Scratch, blueprint, precision, tensors=operands + 1)
+        self.state_bytes = blueprint.packs * PACK_BYTES << blueprint.is_complex
         self._memory = Memory()
         plan_type: type = type(blueprint.forward)
         compiled = compiled_kernel(plan_type, precision.bits, blueprint.is_complex)
         plans = blueprint.forward, blueprint.backward, blueprint.resume
+        self.entry_points = [(compiled.address, self._memory.store([plan])[0]) for plan in plans]
         self._forward, self._backward, self._resume = (
-            (plan, Kernel(compiled, self._memory.store([plan])[0])) for plan in plans
+            (plan, Kernel(compiled, address))
+            for plan, (_, address) in zip(plans, self.entry_points, strict=True)
         )
         self._latest: tuple[int, WorkSplit] = 1, self._split(1)
         self._idle: defaultdict[int, list[Scratch]] = defaultdict(list)
@@ -125,14 +128,14 @@ class Job:
         plan, kernel = self._resume if kept else self._backward if backward else self._forward
         keeps_states = keeps_states and (keep or kept is not None)
 
-        own = (1 if together else workers) * self._state_bytes
+        own = (1 if together else workers) * self.state_bytes
         room = own * (1 + self.blueprint.checkpoints)
-        states = kept or borrow(groups * self._state_bytes if keeps_states else room)
+        states = kept or borrow(groups * self.state_bytes if keeps_states else room)
         adjoints = borrow(own) if backward else states
         try:
             scratch = self._idle[workers].pop()
         except IndexError:
-            scratch = self._new_scratch(workers)
+            scratch = self.new_scratch(workers)
         scratch.write_call(rows, backward, keeps_states, states.address, 0, adjoints.address, 0, *tensors)
 
         # Straight after the forward pass that kept these states, what the rows share is still loaded.
@@ -156,9 +159,13 @@ class Job:
         give_back(states)
         return None
 
+    def groups(self, rows: int) -> int:
+        """The number of groups that the rows fill."""
+        return -(-rows // self.blueprint.group_rows)
+
     def _split(self, rows: int) -> WorkSplit:
-        threads, size = torch.get_num_threads(), self._state_bytes
-        groups = -(-rows // self.blueprint.group_rows)
+        threads, size = torch.get_num_threads(), self.state_bytes
+        groups = self.groups(rows)
         cycles = groups * self.blueprint.cycles
         workers = max(1, min(threads, int(cycles // MIN_CYCLES_PER_WORKER)))
         uneven = groups < 4 * workers and groups % workers != 0

@@ -1,7 +1,6 @@
 """Compute a program's values and gradients on the CPU kernels, without autograd."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,16 +8,17 @@ import torch
 from torch import Tensor
 
 from qtorch.circuit.operands import complex_table
-from qtorch.circuit.program import ComplexOperand, Operand, Program, Unitary
+from qtorch.circuit.program import ComplexOperand, Program, Unitary, with_per_row
 from qtorch.engine.blueprint import Blueprint, Precision
 from qtorch.engine.job import Job, fault_error
 from qtorch.engine.kernels.feed import NOT_UNITARY
 from qtorch.engine.memory import require_memory
 from qtorch.engine.planner import Planner, Strategy
+from qtorch.engine.small import SmallCalls, is_small
 
 CPU = torch.device("cpu")
 Kept = list[Any]
-"""For each job, this holds the memory of its final states, or None."""
+"""For each job, this holds the memory of its final states, or None. After a small call it is empty."""
 
 
 class Simulator:
@@ -48,6 +48,7 @@ class Simulator:
         self._shared_amplitudes = [part for part in parts if part is not None and not self._strides[part]]
         self._jobs: dict[int, Any] = {}
         self._jobs_by_rows: dict[int, list[Any]] = {}
+        self._small: dict[int, list[SmallCalls] | None] = {}  # Idle ones, by the bits in the number of rows.
         self._unshared: dict[tuple[bool, ...], Simulator] = {}
 
     def _plan(self) -> Planner:
@@ -70,11 +71,8 @@ class Simulator:
     def with_per_row(self, per_row: tuple[bool, ...]) -> "Simulator":
         """The same circuit with these operands given for each row."""
         if per_row not in self._unshared:
-            operands = tuple(
-                Operand(old.size, new) for old, new in zip(self.program.operands, per_row, strict=True)
-            )
-            program = replace(self.program, operands=operands)
-            same = operands == self.program.operands
+            program = with_per_row(self.program, per_row)
+            same = program is self.program
             self._unshared[per_row] = (
                 self if same else type(self)(program, self.dtype, self._strategy, self.device)
             )
@@ -84,14 +82,19 @@ class Simulator:
         self, operands: Sequence[Tensor], rows: int, shape: tuple[int, ...], keep: bool = False
     ) -> tuple[Tensor, Kept]:
         """The ``rows * columns`` outputs in the given shape, and what `backward` can resume from."""
+        for matrix in self._matrices:
+            if rows and not self._is_unitary(operands, matrix):
+                raise fault_error(NOT_UNITARY)
+        if (idle := self._idle_small_calls(rows)) is not None:
+            small = self._take(idle, rows)
+            result = small.forward(operands, rows, shape)
+            idle.append(small)
+            return result
         jobs, columns = self.jobs(rows), self.program.columns
         require_memory(rows * columns * self.dtype.itemsize, "The output")
         output = torch.from_numpy(np.zeros(shape, self._numpy_dtype))  # Half the time of `torch.zeros`.
         if not rows:
             return output, []
-        for matrix in self._matrices:
-            if not self._is_unitary(operands, matrix):
-                raise fault_error(NOT_UNITARY)
         tensors: list[int] = []
         for index, stride in enumerate(self._strides):
             tensors += operands[index].data_ptr(), 0, 0, 0, stride
@@ -107,6 +110,11 @@ class Simulator:
         """The gradients of the ``wanted`` operands. Empties ``kept``, whose states it uses up."""
         if self._shared_amplitudes and rows > 1 and any(wanted[index] for index in self._shared_amplitudes):
             return self._backward_by_row(operands, rows, cotangent, wanted)
+        if (idle := self._idle_small_calls(rows)) is not None:
+            small = self._take(idle, rows)
+            result = small.backward(operands, rows, cotangent, wanted, kept)
+            idle.append(small)
+            return result
         gradients: list[Tensor | None] = []
         tensors: list[int] = []
         for index, stride in enumerate(self._strides):
@@ -118,6 +126,22 @@ class Simulator:
         for job in reversed(self.jobs(rows) if rows else ()):
             job.run(tensors, rows, True, False, kept.pop() if kept else None)
         return gradients
+
+    def _idle_small_calls(self, rows: int) -> list[SmallCalls] | None:
+        """None if this many rows make no small call."""
+        try:
+            return self._small[rows.bit_length()]
+        except KeyError:
+            fits = rows and is_small(self.jobs(rows), _most_rows(rows))
+            return self._small.setdefault(rows.bit_length(), [] if fits else None)
+
+    def _take(self, idle: list[SmallCalls], rows: int) -> SmallCalls:
+        """One that no other thread is using."""
+        try:
+            return idle.pop()
+        except IndexError:
+            strides = [*self._strides, self.program.columns]
+            return SmallCalls(self.jobs(rows), strides, _most_rows(rows), self.dtype)
 
     def _backward_by_row(
         self, operands: Sequence[Tensor], rows: int, cotangent: Tensor, wanted: Sequence[bool]
@@ -139,3 +163,8 @@ class Simulator:
         side = round(table.shape[1] ** 0.5)
         matrix = table.unflatten(1, (side, side))
         return (matrix @ matrix.mH - torch.eye(side, device=self.device)).abs().max() < 1e-3
+
+
+def _most_rows(rows: int) -> int:
+    """The most rows that have the same jobs."""
+    return (1 << rows.bit_length()) - 1

@@ -5,7 +5,7 @@ Check each of them before raising the cap in pyproject.toml.
 
 import builtins
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
@@ -48,6 +48,17 @@ def in_forward_mode() -> bool:
     return forward_ad._current_level >= 0
 
 
+def same_kinds(tensors: Sequence[Tensor]) -> Callable[..., bool]:
+    """A quick test that other tensors differ from these in their values alone, and meet the same modes.
+
+    It compares type, shape, strides, dtype, device, ``requires_grad``, and all that decides how torch
+    dispatches a tensor, such as a lazy negation, a transform, autocast or ``torch.jit.trace``.
+    """
+    return torch._C._dynamo.guards.TensorGuards(
+        *tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None
+    ).check
+
+
 def storage_id(tensor: Tensor) -> int:
     """A number that a tensor shares with its views and no other living tensor, even if it is empty."""
     return tensor.untyped_storage()._cdata
@@ -61,6 +72,11 @@ def view_base(tensor: Tensor) -> Tensor:
 def registered(module: torch.nn.Module) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
     """A module's own live dictionaries of parameters, buffers and submodules."""
     return module._parameters, module._buffers, module._modules
+
+
+def own_parameters(module: torch.nn.Module) -> dict[str, Any]:
+    """The first dictionary of `registered`."""
+    return module._parameters
 
 
 def hook_tables(module: torch.nn.Module) -> list[dict]:

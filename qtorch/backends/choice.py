@@ -86,17 +86,16 @@ class Choice:
 
     def _compile(self, inputs: Tensor, weights: Mapping[str, Tensor]) -> CompiledCircuit:
         try:
-            self.guard = Guard(self._qnode.func)
-            traced = self._trace(self.guard, inputs, weights)
+            guard = self.guard = Guard(self._qnode.func)
+            traced = self._trace(guard, inputs, weights)
         except (LimitError, UntraceableError):
             raise
         except Exception as error:
             raise TracingError(f"tracing it failed with {error!r}") from error
         backend = self._router.backend_for(self._qnode.shots)
         require_output_fits(backend, traced.program, self._dtype)
-        return CompiledCircuit(
-            traced, backend.runner(traced.program, self._dtype, inputs.device), self._dtype
-        )
+        runner = backend.runner(traced.program, self._dtype, inputs.device)
+        return CompiledCircuit(traced, guard, runner, self._dtype)
 
     def _trace(self, guard: Guard, inputs: Tensor, weights: Mapping[str, Tensor]) -> Trace:
         qnode, router = self._qnode, self._router

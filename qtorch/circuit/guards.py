@@ -9,10 +9,11 @@ import builtins
 import enum
 import functools
 import inspect
-import operator
 from collections import deque
 from collections.abc import Callable
-from types import FunctionType, MethodType, ModuleType
+from itertools import chain
+from operator import call, is_
+from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,25 @@ class _NotPureError(Exception):
     pass
 
 
+class _Contents:
+    """What many containers hold. One pass over all of them is several times quicker than a test of each."""
+
+    def __init__(self) -> None:
+        self.views: list[Any] = []
+        self._lengths: list[int] = []
+        self._items: list[Any] = []
+
+    def watch(self, container: Any) -> None:
+        for view in (container, container.values()) if isinstance(container, dict) else (container,):
+            self.views.append(view)
+            self._lengths.append(len(view))
+            self._items += view
+
+    def are_same(self) -> bool:
+        items = chain.from_iterable(self.views)
+        return list(map(len, self.views)) == self._lengths and all(map(is_, items, self._items))
+
+
 class Guard:
     """A snapshot of what ``function`` can read. ``problem`` says why it is not known to be pure, if so.
 
@@ -57,6 +77,7 @@ class Guard:
         self._values: list[Any] = []
         self._checks: list[Callable[[], bool]] = []
         self._repairs: list[tuple[Callable[[], bool], Callable[[], None]]] = []
+        self._contents = _Contents()
         self._seen: dict[tuple[int, int], Any] = {}
         self._objects: list[tuple[Any, str, set[str]]] = []
         self._todo: deque[tuple[Any, str]] = deque([(function, "its function")])
@@ -70,9 +91,11 @@ class Guard:
     def holds(self) -> bool:
         """Whether everything is as it was."""
         reads, values = self._reads, self._values
-        identical = all(map(operator.is_, map(operator.call, reads), values))
-        same = identical or all(map(_same_value, map(operator.call, reads), values))
-        return same and all(map(operator.call, self._checks))
+        try:
+            same = all(map(is_, map(call, reads), values)) or all(map(_same_value, map(call, reads), values))
+        except ValueError:  # A closure's variable was deleted.
+            return False
+        return same and (not self._checks or all(map(call, self._checks)))
 
     def restore(self) -> None:
         """Put back the contents of containers and arrays, which is all that such a function can change."""
@@ -114,6 +137,12 @@ class Guard:
             self._values.append(self._linked[key])
         return self._linked[key]
 
+    def _cell(self, cell: CellType) -> Any:
+        """Watch a closure's variable. Reading one that has a value needs no call of Python code."""
+        if cell_contents(cell) is MISSING:
+            return self._link(cell_contents, cell)
+        return self._link(getattr, cell, "cell_contents")
+
     def _function(self, function: FunctionType, owner: Any = MISSING) -> None:
         """Follow Python code. ``owner`` is its first argument, if it is a method."""
         if not self._is_new(function, owner):
@@ -138,7 +167,7 @@ class Guard:
                 self._chain(vars(builtins).get(name, MISSING) if value is MISSING else value, attributes)
             elif name in cells and name != "__class__":
                 self.holders.add(id(cells[name]))
-                self._chain(self._link(cell_contents, cells[name]), attributes)
+                self._chain(self._cell(cells[name]), attributes)
             elif name == first and owner is not MISSING:
                 self._chain(owner, attributes)
         self._label = outer
@@ -313,7 +342,9 @@ class Guard:
             self._refuse(container)
         is_same, restore = container_snapshot(container)
         self.holders.add(id(container))
-        self._checks.append(is_same)
+        if not self._contents.views:
+            self._checks.append(self._contents.are_same)
+        self._contents.watch(container)
         self._repairs.append((is_same, restore))
         self._follow(*container, *(container.values() if isinstance(container, dict) else ()))
 

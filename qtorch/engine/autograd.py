@@ -8,7 +8,7 @@ What `jets` cannot run goes through `eager`.
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import compress
 from operator import add
 from typing import Any
@@ -35,9 +35,6 @@ from qtorch.torch_internals import (
     is_transformed,
 )
 
-# Looked up once, since a small circuit's whole step takes a few tens of microseconds.
-_contiguous, _resolve_neg = Tensor.contiguous, Tensor.resolve_neg
-
 
 def differentiable(
     simulator: Simulator, operands: Sequence[Tensor], rows: int, shape: tuple[int, ...]
@@ -45,12 +42,30 @@ def differentiable(
     """`Simulator.forward` with gradients."""
     if inside_transform() or in_forward_mode():
         return _transformable(Request.of(simulator, rows, shape), operands)
-    operands = list(map(_contiguous, map(_resolve_neg, operands)))
+    operands = list(map(Tensor.contiguous, map(Tensor.resolve_neg, operands)))
     if torch.is_grad_enabled():
         for operand in operands:
             if operand.requires_grad:
                 return _apply_values((simulator, rows, shape), *operands)
     return simulator.forward(operands, rows, shape)[0]
+
+
+def repeating(
+    simulator: Simulator, operands: Sequence[Tensor], rows: int, shape: tuple[int, ...]
+) -> Callable[[Sequence[Tensor]], Tensor]:
+    """`differentiable` for other operands that pass `same_kinds`, which settles most of its questions."""
+    if inside_transform() or any(each.is_neg() or not each.is_contiguous() for each in operands):
+        return partial(differentiable, simulator, rows=rows, shape=shape)
+    request, has_gradient = (simulator, rows, shape), any(each.requires_grad for each in operands)
+
+    def run(given: Sequence[Tensor]) -> Tensor:
+        if in_forward_mode():
+            return differentiable(simulator, given, rows, shape)
+        if has_gradient and torch.is_grad_enabled():
+            return _apply_values(request, *given)
+        return simulator.forward(given, rows, shape)[0]
+
+    return run
 
 
 def _transformable(request: Request, operands: Sequence[Tensor]) -> Tensor:
@@ -86,7 +101,8 @@ class _Values(torch.autograd.Function):
         if torch.is_grad_enabled() or inside_transform() or in_forward_mode() or is_legacy_batched(cotangent):
             request = Request.of(simulator, rows, tuple(cotangent.shape))
             return None, *_gradients(request, ctx.needs_input_grad[1:], cotangent, operands)
-        operands = list(map(_contiguous, operands))
+        if not all(map(Tensor.is_contiguous, operands)):  # A hook on saved tensors may give others.
+            operands = list(map(Tensor.contiguous, operands))
         return None, *simulator.backward(operands, rows, _plain(cotangent), ctx.needs_input_grad[1:], kept)
 
 

@@ -1,9 +1,9 @@
 """The engine's front door: a program as a differentiable torch function."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 
 import torch
@@ -13,7 +13,7 @@ from qtorch.circuit.lightcone import prune
 from qtorch.circuit.program import Program
 from qtorch.circuit.split import factorize
 from qtorch.engine import eager
-from qtorch.engine.autograd import differentiable
+from qtorch.engine.autograd import differentiable, repeating
 from qtorch.engine.cuda.support import explaining_failure, require_support
 from qtorch.engine.matrix_product.simulator import CpuSimulator
 from qtorch.engine.memory import CircuitTooLargeError
@@ -95,6 +95,14 @@ class Executor:
             .index_add(1, self._targets, products[:, :, 0] * self._coefficients)
             .reshape(shape)
         )
+
+    def repeating(
+        self, operands: Sequence[Tensor], rows: int, shape: tuple[int, ...]
+    ) -> Callable[[Sequence[Tensor]], Tensor]:
+        """The same call, for other operands that pass `same_kinds`."""
+        if self._simulator and not self._has_products:
+            return repeating(self._simulator, operands, rows, shape)
+        return partial(self, rows=rows, shape=shape)
 
     def explain(self, rows: int) -> list[str]:
         """A line on each choice made for this many rows."""

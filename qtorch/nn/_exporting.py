@@ -47,7 +47,7 @@ def portable_circuit(layer: Any, inputs: Tensor, weights: Sequence[Tensor]) -> C
             shared = (number for number, each in enumerate(trace.program.operands) if not each.per_row)
             known = {number: cast(operands[number], dtype) for number in shared}
         like = torch.empty(0, dtype=dtype, device=device)
-        return CompiledCircuit(trace, PortableRunner(trace.program, known, like), dtype)
+        return CompiledCircuit(trace, circuit.guard, PortableRunner(trace.program, known, like), dtype)
 
     with without_export_patches():  # They would make a pure function look impure.
         return outside_the_graph(build)

@@ -3,7 +3,7 @@
 import copy
 import inspect
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from qtorch import backends
 from qtorch.arguments import check
 from qtorch.backends.batches import Batching
 from qtorch.backends.choice import Choice, Circuit
+from qtorch.backends.compiled import CompiledCircuit
 from qtorch.backends.device import joined_to
 from qtorch.backends.results import in_precision
 from qtorch.backends.routing import Router
@@ -22,7 +23,7 @@ from qtorch.circuit.mixing import without_trace
 from qtorch.circuit.pennylane_internals import QNODE_MEMBERS
 from qtorch.circuit.trace import PENNYLANE_LOCK
 from qtorch.nn import _copying, _exporting, _opaque
-from qtorch.torch_internals import never_compiled, registered
+from qtorch.torch_internals import never_compiled, own_parameters, same_kinds
 
 InitMethod = Callable[[Tensor], Tensor] | Mapping[str, Callable[[Tensor], Tensor] | Tensor] | None
 
@@ -36,16 +37,26 @@ class Latest(NamedTuple):
     inputs: Tensor | None
 
 
+class Repeat(NamedTuple):
+    """A compiled call. ``run`` makes it again for tensors that it ``fits``, while its guard ``holds``."""
+
+    fits: Callable[..., bool]
+    holds: Callable[[], bool]
+    run: Callable[[Sequence[Tensor]], Tensor]
+
+
 class Cache:
     """What a layer has worked out while its QNode's ``settings`` were these. No copy takes it along.
 
     ``choices`` also says for each kind of tensors whether they need converting to one precision and device.
+    ``repeat`` is the latest call again, once two in a row were compiled, alike, and needed no converting.
     """
 
     def __init__(self, settings: tuple = (), router: Any = None) -> None:
         self.settings, self.router = settings, router
         self.choices: dict[tuple, tuple[Choice, bool]] = {}
         self.latest: Latest | None = None
+        self.repeat: Repeat | None = None
 
     def __reduce__(self) -> tuple:
         return Cache, ()
@@ -120,6 +131,11 @@ class QuantumLayer(qml.qnn.TorchLayer):
         if not isinstance(inputs, Tensor):
             raise TypeError(f"QuantumLayer takes a torch.Tensor, not {type(inputs).__name__}.")
         if not torch.compiler.is_compiling():
+            if (repeat := (cache := self._cache).repeat) is not None:
+                fits, holds, run = repeat
+                tensors: Any = inputs, *map(own_parameters(self).get, self._names)
+                if fits(*tensors) and cache.settings == self._settings() and holds():
+                    return run(tensors)
             return self._run(inputs, self._weights())
         if torch.compiler.is_exporting():
             return self._export(inputs, self._weights())
@@ -211,7 +227,7 @@ class QuantumLayer(qml.qnn.TorchLayer):
         raise errors[0]
 
     def _weights(self) -> list[Tensor]:
-        parameters = registered(self)[0]  # Quicker than `getattr`, which parametrizations need.
+        parameters = own_parameters(self)  # Quicker than `getattr`, which parametrizations need.
         return [parameters[name] if name in parameters else getattr(self, name) for name in self._names]
 
     @never_compiled
@@ -224,6 +240,7 @@ class QuantumLayer(qml.qnn.TorchLayer):
         return in_precision(circuit([in_precision(each, working) for each in (inputs, *weights)]), result)
 
     def _run(self, inputs: Tensor, weights: list[Tensor]) -> Tensor:
+        before = (cache := self._cache).latest
         (circuit, _, converts), tensors = self._prepare(inputs, weights), [inputs, *weights]
         if converts:
             working, result = _precisions(inputs, weights)
@@ -238,21 +255,19 @@ class QuantumLayer(qml.qnn.TorchLayer):
             output = in_precision(circuit(given), result)
         else:
             output = circuit(tensors)
+            if isinstance(circuit, CompiledCircuit) and before == (circuit, inputs.shape, inputs.dtype, None):
+                cache.repeat = Repeat(same_kinds(tensors), circuit.guard.holds, circuit.repeating(tensors))
         return output if output.requires_grad else joined_to(output, tensors)
+
+    def _settings(self) -> tuple:
+        node = self.qnode
+        return node, node.func, node.device, node.shots, len(node.compile_pipeline), self.backend, self.batch
 
     def _prepare(self, inputs: Tensor, weights: list[Tensor]) -> tuple[Circuit, Choice, bool]:
         """The circuit for these tensors, what chose it, and whether the tensors need converting."""
         shape, qnode, cache = inputs.shape, self.qnode, self._cache
-        settings = (
-            qnode,
-            qnode.func,
-            qnode.device,
-            qnode.shots,
-            len(qnode.compile_pipeline),
-            self.backend,
-            self.batch,
-        )
-        if cache.settings != settings:
+        cache.repeat = None
+        if cache.settings != (settings := self._settings()):
             backend = None if self.backend is None else backends.resolve(self.backend)
             cache = self._cache = Cache(settings, Router(qnode, backend))
         key: tuple = shape[-1] if shape else None, inputs.dtype, inputs.device

@@ -114,6 +114,11 @@ def written_arguments(operation: Any, args: tuple, kwargs: dict) -> Iterator[Ten
             yield from (leaf for leaf in tree_leaves(given.get(each.name)) if isinstance(leaf, Tensor))
 
 
+def has_vmap_rule(operation: Any) -> bool:
+    """Whether ``vmap`` maps an ATen operation at once. Any other it runs in a loop, with a warning."""
+    return torch._C._dispatch_has_kernel_for_dispatch_key(operation.name(), "FuncTorchBatched")
+
+
 def out_of_place(operation: Any) -> Any:
     """The twin of an in-place ATen operation that returns a new tensor, or None."""
     name = operation.overloadpacket.__name__

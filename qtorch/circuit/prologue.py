@@ -6,14 +6,13 @@ Indexing and linear maps of one number only change symbols. Anything else is a s
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from qtorch.circuit.program import CONSTANT, Operand
-from qtorch.torch_internals import tree_flatten, tree_leaves, tree_unflatten
 
 SYMBOL = np.dtype([("source", "i4"), ("element", "i4"), ("scale", "f8"), ("offset", "c16")])
 
@@ -70,42 +69,16 @@ def _reshape(tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
 
 
 class Computation(NamedTuple):
-    """``outputs = function(*args, **kwargs)``, where each `Gather` among the arguments is evaluated first.
+    """Computes the sources ``outputs`` as a function of the tensors that ``gathers`` give."""
 
-    An ``elementwise`` step takes the batch as it is. Any other is mapped over the rows.
-    """
-
-    function: Callable[..., Any]
-    args: tuple
-    kwargs: dict[str, Any]
+    function: Callable[..., Sequence[Tensor]]
+    gathers: Sequence[Gather]
     outputs: tuple[int, ...]
-    elementwise: bool
-
-    def gathers(self) -> list[Gather]:
-        """The arguments that depend on sources."""
-        return [leaf for leaf in tree_leaves((self.args, self.kwargs)) if isinstance(leaf, Gather)]
 
     def run(self, values: dict[int, Tensor], rows: int) -> None:
         """Add this step's outputs to ``values``."""
-        if self.elementwise:
-            args = (arg(values, rows) if isinstance(arg, Gather) else arg for arg in self.args)
-            values[self.outputs[0]] = self.function(*args, **self.kwargs)
-            return
-        leaves, layout = tree_flatten((self.args, self.kwargs))
-
-        def call(*tensors: Tensor) -> Any:
-            remaining = iter(tensors)
-            args, kwargs = tree_unflatten(
-                [next(remaining) if isinstance(x, Gather) else x for x in leaves], layout
-            )
-            return self.function(*args, **kwargs)
-
-        gathers = self.gathers()
-        dims = tuple(0 if gather.per_row else None for gather in gathers)
-        results = (torch.vmap(call, dims) if 0 in dims else call)(
-            *(gather(values, rows) for gather in gathers)
-        )
-        values.update(zip(self.outputs, tree_leaves(results), strict=True))
+        results = self.function(*[gather(values, rows) for gather in self.gathers])
+        values.update(zip(self.outputs, results, strict=True))
 
 
 @dataclass(frozen=True)

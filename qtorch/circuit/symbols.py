@@ -5,7 +5,6 @@ Symbols are kept for each storage, so views and in-place writes need no rules of
 
 import math
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,9 @@ import torch
 from torch import Tensor
 
 from qtorch.circuit.program import CONSTANT, Operand
-from qtorch.circuit.prologue import SYMBOL, Computation, Gather, Prologue
-from qtorch.torch_internals import storage_id, tree_leaves, tree_map_only, without_function_modes
+from qtorch.circuit.prologue import SYMBOL, Prologue
+from qtorch.circuit.steps import Argument, Operation, Step
+from qtorch.torch_internals import has_vmap_rule, storage_id, tree_map_only, without_function_modes
 
 
 class UntraceableError(Exception):
@@ -23,14 +23,6 @@ class UntraceableError(Exception):
 
 class NeedsMatrixError(UntraceableError):
     """The backend takes only rotations and gives only means, and the circuit needs a matrix or the state."""
-
-
-@dataclass
-class Pending:
-    """An argument of a step whose sources may still grow."""
-
-    pieces: list[np.ndarray]
-    dtype: torch.dtype
 
 
 def constant_symbols(value: Any) -> np.ndarray:
@@ -43,6 +35,10 @@ def constant_symbols(value: Any) -> np.ndarray:
     return symbols
 
 
+def _sources_in(symbols: np.ndarray) -> set[int]:
+    return set(symbols["source"].ravel().tolist()) - {CONSTANT}
+
+
 class SymbolTable:
     """The sources and steps of one trace, computed in ``dtype`` on ``device``."""
 
@@ -52,7 +48,8 @@ class SymbolTable:
         self._levels: list[int] = []
         self._given: dict[int, int] = {}
         self._constants: dict[int, Tensor] = {}
-        self._steps: dict[Hashable, Computation] = {}
+        self._steps: dict[Hashable, Step] = {}
+        self._computed: dict[Hashable, list[np.ndarray]] = {}
         self._shadows: dict[int, tuple[np.ndarray | int, Tensor]] = {}
         self._read_only: dict[int, Tensor] = {}
 
@@ -107,29 +104,14 @@ class SymbolTable:
     def elementwise(
         self, function: Callable[..., Any], args: tuple, kwargs: dict, shape: tuple
     ) -> np.ndarray:
-        """The symbols of an elementwise result. Like operations at the same depth join one step."""
-        pending = [self._pending(arg, shape) if isinstance(arg, Tensor) else arg for arg in args]
-        kinds = [(arg.dtype, self._is_per_row([arg])) if isinstance(arg, Pending) else arg for arg in pending]
-        operands = [arg for arg in pending if isinstance(arg, Pending)]
-        key = (function, self._level(operands), repr((kinds, kwargs)))
-        if key in self._steps:
-            for known, new in zip(self._steps[key].args, pending, strict=True):
-                if isinstance(known, Pending):
-                    known.pieces += new.pieces
-        else:
-            source = self._new_source(self._level(operands), self._is_per_row(operands))
-            self._steps[key] = Computation(function, tuple(pending), kwargs, (source,), elementwise=True)
-        return self._extend(self._steps[key].outputs[0], shape)
+        """The symbols of an elementwise result."""
+        given = tuple(self._argument(arg, shape) if isinstance(arg, Tensor) else arg for arg in args)
+        return self._results(Operation(function, given, kwargs, elementwise=True), [shape])[0]
 
-    def opaque(
-        self, function: Callable[..., Any], args: tuple, kwargs: dict, shapes: list[tuple]
-    ) -> list[np.ndarray]:
-        """The symbols of the results of any other operation."""
-        args, kwargs = tree_map_only(Tensor, self._pending, (args, kwargs))
-        operands = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, Pending)]
-        outputs = tuple(self._new_source(self._level(operands), self._is_per_row(operands)) for _ in shapes)
-        self._steps[outputs] = Computation(function, args, kwargs, outputs, elementwise=False)
-        return [self._extend(source, shape) for source, shape in zip(outputs, shapes, strict=True)]
+    def opaque(self, function: Any, args: tuple, kwargs: dict, shapes: list[tuple]) -> list[np.ndarray]:
+        """The symbols of the results of any other ATen operation."""
+        args, kwargs = tree_map_only(Tensor, self._argument, (args, kwargs))
+        return self._results(Operation(function, args, kwargs, elementwise=False), shapes)
 
     def source_of(self, value: Any) -> int:
         """A source that holds exactly these real numbers, in order."""
@@ -137,51 +119,57 @@ class SymbolTable:
         if given is not None and value.is_contiguous() and value.numel() == self.sources[given].size:
             return given
         symbols = self.symbols(value).ravel()
-        operands = [Pending([symbols], self.dtype)]
-        source = self._new_source(self._level(operands), self._is_per_row(operands))
+        argument = Argument(symbols, self.dtype, self._is_per_row(symbols))
+        source = self._new_source(self._level([argument]), argument.per_row)
         self._extend(source, symbols.shape)
         if (symbols["source"] == CONSTANT).all():
             self._constants[source] = torch.tensor(
                 symbols["offset"].real.copy(), dtype=self.dtype, device=self.device
             )
         else:
-            self._steps[source] = Computation(
-                torch.positive, tuple(operands), {}, (source,), elementwise=True
-            )
+            copy = Operation(torch.positive, (argument,), {}, elementwise=True)
+            self._steps[source] = Step([copy], (source,))
         return source
 
     def prologue(self, wanted: list[int]) -> Prologue:
         """The steps that lead to some sources."""
-
-        def gather(pending: Pending) -> Gather:
-            symbols = np.concatenate(pending.pieces) if len(pending.pieces) > 1 else pending.pieces[0]
-            return Gather(symbols, self.sources, pending.dtype, self.device)
-
         needed, steps = set(wanted), []
         for step in sorted(self._steps.values(), key=lambda step: -self._levels[step.outputs[0]]):
             if needed.intersection(step.outputs):
-                args, kwargs = tree_map_only(Pending, gather, (step.args, step.kwargs))
-                steps.append(step._replace(args=args, kwargs=kwargs))
-                needed.update(source for each in steps[-1].gathers() for source in each.sources)
+                steps.append(step.computation(self.sources, self.device))
+                needed.update(source for each in steps[-1].gathers for source in each.sources)
         return Prologue(tuple(self._given.values()), self._constants, tuple(reversed(steps)), tuple(wanted))
 
-    def _pending(self, tensor: Tensor, broadcast: tuple | None = None) -> Pending:
+    def _results(self, operation: Operation, shapes: list[tuple]) -> list[np.ndarray]:
+        """Like operations at the same depth join one step, and one that comes again is computed once."""
+        level, arguments = self._level(operation.arguments), operation.arguments
+        key: tuple = operation.kind(), level
+        whole = key, *shapes, *(each.symbols.tobytes() for each in arguments)
+        if whole not in self._computed:
+            if not (operation.elementwise or has_vmap_rule(operation.function)):
+                key = whole
+            if key not in self._steps:
+                per_row = any(each.per_row for each in arguments)
+                self._steps[key] = Step([], tuple(self._new_source(level, per_row) for _ in shapes))
+            step = self._steps[key]
+            step.members.append(operation)
+            self._computed[whole] = list(map(self._extend, step.outputs, shapes))
+        return self._computed[whole]
+
+    def _argument(self, tensor: Tensor, broadcast: tuple | None = None) -> Argument:
         symbols = self.symbols(tensor)
         symbols = symbols.copy() if broadcast is None else np.broadcast_to(symbols, broadcast).flatten()
-        if tensor.is_complex():
-            return Pending([symbols], self.dtype.to_complex())
-        return Pending([symbols], self.dtype if tensor.is_floating_point() else tensor.dtype)
+        dtype = self.dtype if tensor.is_floating_point() else tensor.dtype
+        return Argument(
+            symbols, self.dtype.to_complex() if tensor.is_complex() else dtype, self._is_per_row(symbols)
+        )
 
-    def _sources_in(self, operands: list[Pending]) -> set[int]:
-        return {source for each in operands for source in each.pieces[0]["source"].ravel().tolist()} - {
-            CONSTANT
-        }
+    def _level(self, arguments: list[Argument]) -> int:
+        sources = (source for each in arguments for source in _sources_in(each.symbols))
+        return 1 + max(map(self._levels.__getitem__, sources), default=0)
 
-    def _level(self, operands: list[Pending]) -> int:
-        return 1 + max((self._levels[source] for source in self._sources_in(operands)), default=0)
-
-    def _is_per_row(self, operands: list[Pending]) -> bool:
-        return any(self.sources[source].per_row for source in self._sources_in(operands))
+    def _is_per_row(self, symbols: np.ndarray) -> bool:
+        return any(self.sources[source].per_row for source in _sources_in(symbols))
 
     def _new_source(self, level: int, per_row: bool) -> int:
         self.sources.append(Operand(0, per_row))

@@ -65,3 +65,46 @@ def test_arithmetic_for_each_gate_joins_into_a_few_operations():
         return qml.expval(qml.Z(0))
 
     assert "2 torch operation(s)" in QuantumLayer(circuit, {"w": (10, 4)}).explain(torch.ones(4))
+
+
+FOR_EACH_GATE = {
+    "dot": (1, lambda x, w, wire: torch.dot(x, w[:3])),
+    "dot of slices": (2, lambda x, w, wire: w[:2] @ x[wire : wire + 2] + w[5]),
+    "dot of weights": (1, lambda x, w, wire: w[:3] @ w[3:]),
+    "dot with constants": (1, lambda x, w, wire: MIXING[wire] @ x),
+    "matrix products": (3, lambda x, w, wire: (w.view(2, 3) @ (x[:, None] @ w[None, :2]) @ x[1:])[wire]),
+    "batched product": (
+        1,
+        lambda x, w, wire: torch.bmm(w.view(2, 1, 3), x.expand(2, 3)[..., None])[wire, 0, 0],
+    ),
+    "sums": (
+        3,
+        lambda x, w, wire: (w.view(2, 3) * x).sum(0, keepdim=True)[:, wire : wire + 2].mean(-1)[0] * 2,
+    ),
+    "whole sum": (2, lambda x, w, wire: (w.view(2, 3) * x).sum()),
+    "linear layer": (
+        2,
+        lambda x, w, wire: torch.nn.functional.linear(x[None], w[None, :3], w[5:]).sin()[0, 0],
+    ),
+    "distance": (2, lambda x, w, wire: torch.linalg.norm(x - w[:3])),
+    "two results": (2, lambda x, w, wire: (w.view(2, 3) * x).max(1).values[wire]),
+    "keywords": (1, lambda x, w, wire: torch.var(w, correction=0)),
+    "complex": (6, lambda x, w, wire: torch.dot(torch.exp(1j * x), w[:3] + 0j).abs()),
+    "unmappable argument": (3, lambda x, w, wire: torch.bucketize(x[wire], w.sort().values) * w[0]),
+}
+
+
+@pytest.mark.parametrize("name", FOR_EACH_GATE)
+def test_any_operation_for_each_gate_joins(name):
+    steps, angle = FOR_EACH_GATE[name]
+
+    def circuit(inputs, w):
+        qml.AngleEmbedding(inputs, range(3))
+        for layer in w:
+            for wire in range(2):
+                qml.RY(angle(inputs, layer[wire], wire), wire)
+                qml.CNOT([wire, wire + 1])
+        return qml.probs(range(3))
+
+    layer = assert_matches(circuit, {"w": (3, 2, 6)}, random_rows(2, 3))
+    assert len(layer._cache.latest.circuit.trace.prologue.steps) <= steps

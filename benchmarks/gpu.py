@@ -7,7 +7,24 @@ It runs from a checkout, and needs neither a network nor Hydra. Every case runs 
 time limit, so a crash or a hang costs only that case. Each result is printed and written as it arrives.
 
 It exits with 1 if a check fails or is not reached, in which case nothing is timed, or if qtorch fails at a
-timed point. A peer that fails, or an aim that is missed, is only reported.
+timed point. A peer that fails, or an aim that is missed, is only reported. The aims are 10 times the speed of
+the fastest peer and, on states of 24 to 30 wires, 60% of the memory traffic of a plain copy.
+
+On a machine that has only torch, Numba, numba-cuda and the usual scientific packages, bring the rest as
+wheels. First, with a network and for that machine's Python version:
+
+    pip download --only-binary=:all: --python-version 3.12 -d wheels "numpy<2.5" "pennylane==0.45.*" pydantic
+    rm wheels/scipy* wheels/pennylane_lightning*
+
+Then, on the machine with the card:
+
+    pip install --no-index --no-deps --target extra wheels/*.whl
+    PYTHONPATH=extra python benchmarks/gpu.py --output gpu.csv
+
+To look for races, run the checks under NVIDIA's sanitizer:
+
+    compute-sanitizer --tool racecheck --target-processes all \\
+        python benchmarks/gpu.py --check-only --minutes 120
 """
 
 import argparse

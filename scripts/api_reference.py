@@ -24,9 +24,12 @@ Shapes are in brackets, such as (batch, features). A class also has the members 
 `python -m scripts.api_reference` writes this page from the source."""
 _ALSO_PUBLIC = {
     "qtorch.backends": ["Device"],
+    "qtorch.backends.device": ["Batch"],
     "qtorch.backends.plugin": ["QTorchQubit"],
+    "qtorch.circuit.program": ["Program", "Rotation", "Reflection", "Channel", "Angle", "Term", "Marginal"],
     "qtorch.cli.checkpoint": ["load_run"],
     "qtorch.data.event_files": ["find_events", "read_event"],
+    "qtorch.data.selection.samples": ["Sample"],
     "qtorch.metrics.tagging": ["best_cut", "tag", "tagging_summary"],
     "qtorch.models.reconstruction": [
         "score_edges",

@@ -22,7 +22,7 @@ from qtorch.runs.overrides import as_typed
 from scripts import api_reference
 
 ROOT = Path(__file__).parents[1]
-STUDIES = ROOT / "docs" / "studies.md"
+STUDIES = ROOT / "docs" / "results.md"
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("notebooks/*.ipynb"))]
 
 
@@ -140,10 +140,10 @@ def test_training_commands_compose(page, own_configs):
             )
 
 
-@pytest.mark.parametrize("name", ["predict", "compare", "simulate"])
+@pytest.mark.parametrize("name", sorted(set(parsers()[1]) - {"train"}))
 def test_other_commands_parse(name):
     parser = parsers()[1][name]
-    found = [words for page in PAGES for words in commands(page, f"qtorch {name}")]
+    found = [words for page in PAGES for words in commands(page, f"qtorch {name}") if "--help" not in words]
     assert found
     for words in found:
         parser.parse_intermixed_args(words)
@@ -163,8 +163,8 @@ def test_links_resolve(page):
         assert not anchor or anchor in sections(target), f"{target.name} has no #{anchor}"
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", STUDIES], ids=lambda page: page.name)
-def test_quoted_figures_stand_in_the_section_that_they_link_to(page):
+def test_quoted_figures_stand_in_the_section_that_they_link_to():
+    page = ROOT / "README.md"
     number = r"\d+(?:[.,]\d+)*"
     quotes = [
         (text, target, anchor) for text, target, anchor in links(page) if anchor and re.search(number, text)

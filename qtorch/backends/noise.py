@@ -22,7 +22,10 @@ class NoiseModel:
     with the probability ``one_wire`` (as in ``qml.DepolarizingChannel``), then damped. After a gate on
     several wires, each of them is depolarised with the probability ``two_wire``, then damped
     ``two_wire_duration`` times over. ``readout`` is the probability of reading 1 for 0, and ``readout_one``
-    of 0 for 1 (by default the same).
+    of 0 for 1 (by default the same). Each rate is one number, or a list with one for each wire.
+
+    A Pauli rotation, CNOT, CZ or matrix counts as one gate, with any controls. Other gates count as their
+    decompositions, so a SWAP is three CNOTs. The circuit must measure ``expval``, ``var`` or ``probs``.
     """
 
     one_wire: Rate = 0.0

@@ -11,7 +11,7 @@ defaults:
   - override hydra/job_logging: stdout
 
 config_version: 2  # Tells a saved config from one of 0.2.0, whose classes had other defaults.
-seed: 0
+seed: 0  # Of the initial weights, the order of examples, dropout and shots.
 ablation: null  # The circuits become frozen, separable (no entangling gates) or linear.
 resume: null  # The folder of a stopped run, which continues with its own settings.
 trust: false  # Lets a resumed run's config name code from outside qtorch.
@@ -20,10 +20,12 @@ threads: null  # In each process. Null shares the cores between processes and pa
 # The figures of the report. Text between dollar signs is mathematics.
 report:
   style: ROOT  # mplhep's. Or ALICE, ATLAS, CMS, DUNE or LHCb2.
-  experiment: null  # Above each figure, such as CMS,
-  status: null  # followed by words such as Simulation,
-  conditions: null  # and on the right, such as 13 TeV.
-  labels: null  # In place of a feature, a class or an axis label: {mbb: '$m_{bb}$ (GeV)'}
+  experiment: null  # In bold above each figure, such as CMS.
+  status: null  # In italics after it, such as Simulation.
+  conditions: null  # On the right, such as 13 TeV.
+  # Text in place of a feature, a class, a curve or an axis label: {mbb: '$m_{bb}$ (GeV)'}. A key such as
+  # Jet_pt[0] needs a config file.
+  labels: null
   pdf: true  # Also save each figure in the folder figures.
 
 # Each model sets its own. They are the defaults of Adam's optimizer.lr and of a null trainer.max_steps.

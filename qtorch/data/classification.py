@@ -55,6 +55,15 @@ class ClassificationData(LightningDataModule, ABC):
             labels are names without an evident order.
         balance: Whether each class has the same total weight in the loss. By default it does if the events
             have weights. The metrics always use the physical weights.
+
+    Of two numbered classes, the higher is the positive one. Names decide only where they leave no doubt, as
+    with `signal` beside any other name, any name beside `background` or `QCD`, or `bbar` beside `b`. Among
+    more than two classes, labels that differ only in letter case are an error, unless `classes` lists them.
+
+    Copies of a row go to the same side of the split, and copies of the rows of `test_path` are left out of
+    training, even if they have fewer decimals. Equal rows are no copies if their labels differ, if they are
+    placeholders such as all zeros, or if the features are so coarse that rows repeat by chance. Inputs of
+    over 256 MB that stay on disk are not compared.
     """
 
     purpose: Purpose = "classification"

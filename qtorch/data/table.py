@@ -67,6 +67,20 @@ class TableData(ClassificationData):
         target: The column or columns that a regression predicts.
         target_error: For each target, the column of its standard error. The loss is then χ².
         settings: Those of `ClassificationData`.
+
+    A default feature stops the run if it all but gives the label or the weight, as judged in up to 4,000
+    rows. It gives the label, or the weight's sign, if a small decision tree on that column alone gets 98% of
+    each class right on average, in rows that it has not seen. For a column of up to 100 whole numbers, 94% is
+    enough. It gives the weight if their rank correlation reaches 0.95 in some class. A listed feature only
+    gets a warning for this, unless it is a copy of the label.
+
+    Rows of zero weight take no part in training, and a missing weight is an error there. `missing` does not
+    apply to labels, weights and identifiers. All folds share the placeholders for missing values. With
+    several files, rows are counted in the order of the samples (background before signal) and then of their
+    files.
+
+    A text file may have any line ends, blank rows, a title above its header, and the `# ` that
+    `numpy.savetxt` writes. An HDF5 file with Blosc compression needs the extra `blosc`.
     """
 
     optional_columns: Sequence[str] = ()

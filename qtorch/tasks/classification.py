@@ -43,7 +43,26 @@ _SHUFFLED_ROWS_PER_STEP = 10  # With batches of 128, the importance then adds a 
 
 
 class ClassificationTask(ScoringTask):
-    """Trains a `Classifier` on a `ClassificationData`, or one for each fold, and sets it beside trees."""
+    """Trains a `Classifier` on a `ClassificationData`, or one for each fold, and sets it beside trees.
+
+    `roc.csv` holds the false positive rates of the model and the baselines at fixed efficiencies.
+
+    The overtraining test is an unbinned Kolmogorov–Smirnov test of each class's scores in the test set
+    against those in up to 20,000 training rows. With weights, its p-value (`overtraining/ks_p_CLASS`) takes
+    (Σw)² / Σw² as the size. With folds, a row is on both sides for different models, which makes the test
+    conservative.
+
+    The significance needs two classes, and 10 effective background events above the cut. The cut maximises Z
+    less its error on the validation rows. The metrics are `test/significance`, `test/expected_signal`,
+    `test/expected_background` and `test/significance_cut`, which with folds is their median. Without weights,
+    each row counts as one expected event.
+
+    `importance.csv` covers 2 to 100 features, and uses 256 validation rows, or more in a longer run.
+
+    `predict` warns of a feature whose median size is over five times larger or smaller than in every class of
+    training, or outside the whole range of training. A run remembers fingerprints of up to 131,072 training
+    rows. If it had more, only a random share of a new file is known to be unseen and enters its AUC.
+    """
 
     title = "Classification"
     model_type = Classifier

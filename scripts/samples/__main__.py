@@ -1,4 +1,9 @@
-"""Generate the shipped samples: python -m scripts.samples --output FOLDER"""
+"""Generate the shipped samples: python -m scripts.samples --output qtorch/data/samples --overwrite
+
+This takes about ten minutes on one core. Truth-level events are kept in the cache, so a change to a detector
+needs only the last minute or two. With the same seed, platform and versions of the libraries, the files are
+the same byte for byte. Their classes are balanced, and their rows are shuffled.
+"""
 
 import argparse
 from collections.abc import Callable, Iterator

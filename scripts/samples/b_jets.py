@@ -1,4 +1,10 @@
-"""b and anti-b jets in a forward spectrometer like LHCb, in the columns and units of its published table."""
+"""b and anti-b jets in a forward spectrometer like LHCb, in the columns and units of its published table.
+
+Jets are anti-kT jets with two tracks or more, and exactly one b quark near their axis. The columns `mu_`,
+`k_`, `pi_`, `e_` and `p_` give the charge, the pT relative to the jet's axis and the ΔR of that species'
+track of highest relative pT, or zeros if there is none. `Jet_QTOT` is the mean charge of the tracks, weighted
+by relative pT. `Jet_muon_q` and `Jet_muon_PT` describe the hardest muon above 4 GeV, or are 0 and −99.
+"""
 
 from collections.abc import Iterable, Iterator
 

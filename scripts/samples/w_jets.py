@@ -1,4 +1,8 @@
-"""Large-radius jets in a central calorimeter, selected as by Baldi et al. (2016)."""
+"""Large-radius jets in a central calorimeter, selected as by Baldi et al. (2016).
+
+Jets are anti-kT jets of calorimeter towers, trimmed and then matched to the scattered parton or to both
+quarks of the W. Pile-up is not subtracted.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 

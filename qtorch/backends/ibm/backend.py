@@ -40,15 +40,32 @@ class IBMBackend(Backend):
         fake: Simulate a snapshot of the device here, with no account and at no cost.
         shots: Repetitions of each circuit, in each basis, at each setting of its angles.
         seed: Fixes a fake device's shots. On hardware, only a run with the same seed collects earlier jobs.
-        layout: The device's qubit for each wire. None lets the transpiler choose.
+        layout: The device's qubit for each wire. None lets the transpiler choose. Wires that cannot affect an
+            output are left out first, and each independent group of wires starts at the head of the list. On
+            hardware it needs a ``name``.
         optimization_level: The transpiler's effort, from 0 to 3.
         resilience_level: 0 for raw shots, 1 to mitigate readout errors, 2 to extrapolate to zero noise too.
         mode: ``job``, ``batch`` or ``session``. A session needs a paid plan, and bills the time between jobs.
-        session_seconds: The longest that a session may last.
+        session_seconds: The longest that a session may last. It never outlasts ``max_seconds``.
         budget: The most executions (circuits times shots) that this process may submit, through this and all
             other backends on hardware. None is 500,000 there, and no limit on a fake device.
         max_seconds: The same for the device's time, which is what IBM bills. None is 180 on hardware.
         reuse_jobs: Collect the jobs that an earlier process submitted for the same request.
+
+    Each pass is one job, unless it exceeds the service's 10 million executions. A job may run for three times
+    its estimate plus 10 s, but never for more than is left. Mitigation rounds the shots up to whole twirls,
+    and adds one circuit's worth to each job for calibration. Level 2 runs every circuit at three strengths of
+    noise. Mitigated probabilities cover at most 8 wires, and can be slightly negative.
+
+    The rehearsal before a run repeats its classical work and calls its callbacks. It has shots but no noise,
+    tosses coins above 20 wires, and counts each step of L-BFGS at its longest. It cannot foresee a session's
+    idle time, or a stop that depends on measured values. Such a run may meet a limit midway, and can then be
+    continued. ``with backend.planned(work): work()`` gives a loop of your own the same check.
+
+    Jobs are recorded in the folder ``QTORCH_IBM_JOBS``, or else in the user's state folder, which on Linux is
+    ``~/.local/state/qtorch/ibm_jobs``. A job is collected only if the circuits, their exact angles, ``name``,
+    ``shots``, ``seed``, ``layout`` and both levels agree. A circuit that is repeated within one process gets
+    fresh shots. Keys and instance identifiers are removed from the service's messages.
     """
 
     @checked

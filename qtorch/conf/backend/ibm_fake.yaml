@@ -3,8 +3,7 @@ defaults:
   - ibm
   - _self_
 
-name: fake_fez
+name: fake_fez  # Any of Qiskit's snapshots.
 fake: true
-# No limits. Set them to see whether a run would fit on hardware.
-budget: null
-max_seconds: null
+budget: null  # The most executions. Set it to see whether a run would fit on hardware.
+max_seconds: null  # The same for the device's time.

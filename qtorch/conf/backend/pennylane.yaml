@@ -1,6 +1,6 @@
 # Any installed PennyLane device, such as backend.name=default.tensor.
 _target_: qtorch.backends.PennyLaneBackend
 name: ???
-shots: null
+shots: null  # Null is exact.
 seed: ${seed}
-options: {}
+options: {}  # Further arguments of qml.device.

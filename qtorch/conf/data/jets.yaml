@@ -7,4 +7,4 @@ defaults:
   - _self_
 
 _target_: qtorch.data.JetData
-feature_set: complete  # Or muon.
+feature_set: complete  # 16 features. Or muon, which has 4 and keeps only the jets with a muon.

@@ -17,9 +17,9 @@ model:
   network: {_target_: qtorch.nn.CNN, _partial_: true}
   loss: cross_entropy  # Or square.
   keep_best: ${oc.select:preset.keep_best,true}  # End with the weights of the lowest validation loss.
-  channels: ${oc.select:preset.channels,[16,32]}
+  channels: ${oc.select:preset.channels,[16,32]}  # Of each convolution, which halves the resolution.
   kernel: 5
   skip: ${oc.select:preset.skip,false}  # Whether the dense layers also get the input itself.
-  hidden: ${oc.select:preset.hidden,[64]}
+  hidden: ${oc.select:preset.hidden,[64]}  # The widths of the dense layers.
   dropout: ${oc.select:preset.dropout,0.2}
   scaling: ${oc.select:preset.scaling,auto}

@@ -18,6 +18,6 @@ model:
   loss: cross_entropy  # Or square.
   sparsity: 0.3  # Switches off features that carry only noise.
   keep_best: ${oc.select:preset.keep_best,true}  # End with the weights of the lowest validation loss.
-  hidden: ${oc.select:preset.hidden,[64,64]}
+  hidden: ${oc.select:preset.hidden,[64,64]}  # The widths of the hidden layers.
   dropout: 0.0
   scaling: ${oc.select:preset.scaling,auto}

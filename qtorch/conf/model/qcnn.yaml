@@ -19,9 +19,9 @@ model:
   loss: ${oc.select:preset.loss,cross_entropy}  # Or square.
   keep_best: true  # End with the weights of the lowest validation loss.
   wires: ${oc.select:preset.wires,6}
-  block: ${oc.select:preset.block,su4}  # Or so4, ry or chain.
+  block: ${oc.select:preset.block,su4}  # Or so4, ry, or chain, which shares no angles between pairs.
   convolutions: ${oc.select:preset.convolutions,3}  # In each stage.
   initial_spread: ${oc.select:preset.initial_spread,null}
   scaling: ${oc.select:preset.scaling,auto}
-  reduction: pca
+  reduction: pca  # For inputs wider than the embedding. Or resize, for images.
   backend: ${backend}

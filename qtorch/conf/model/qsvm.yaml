@@ -13,6 +13,6 @@ model:
   input_scale: 0.5  # The kernel's bandwidth, in radians for each standard deviation.
   penalties: [0.1, 1.0, 10.0]  # Values of C, chosen among on validation data.
   max_rows: 8000  # Of the training set. The kernel grows with the square.
-  scaling: auto
-  reduction: pca
+  scaling: auto  # Quantile for features, standard for series and root for images. Or arctan, transient or none.
+  reduction: pca  # For inputs wider than the embedding. Or resize, for images.
   backend: ${backend}

@@ -15,11 +15,11 @@ model:
   loss: cross_entropy  # Or square.
   keep_best: true  # End with the weights of the lowest validation loss.
   wires: null  # As many as hold the input, up to six.
-  layers: 40
+  layers: 40  # Repetitions of the ansatz.
   reupload: false
   train_scales: false
-  initial_spread: null
-  final_rotations: true
-  scaling: auto
-  reduction: pca
+  initial_spread: null  # The standard deviation of the initial angles. Null draws them uniformly.
+  final_rotations: true  # A trainable RY on each wire before it is measured.
+  scaling: auto  # Quantile for features, standard for series and root for images. Or arctan, transient or none.
+  reduction: pca  # For inputs wider than the embedding. Or resize, for images.
   backend: ${backend}

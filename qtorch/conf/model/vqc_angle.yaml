@@ -16,12 +16,12 @@ model:
   sparsity: 0.15  # Switches off features that carry only noise.
   keep_best: true  # End with the weights of the lowest validation loss.
   wires: null  # One for each feature, up to six.
-  layers: 4
-  reupload: true
-  train_scales: true
-  input_scale: 0.03  # In radians, at the start of training.
-  initial_spread: 0.3
-  final_rotations: true
-  scaling: auto
-  reduction: pca
+  layers: 4  # Repetitions of the ansatz.
+  reupload: true  # Repeat the embedding before every layer.
+  train_scales: true  # Train a factor on each feature, for each upload.
+  input_scale: 0.03  # That factor at the start of training, in radians.
+  initial_spread: 0.3  # The standard deviation of the initial angles. Null draws them uniformly.
+  final_rotations: true  # A trainable RY on each wire before it is measured.
+  scaling: auto  # Quantile for features, standard for series and root for images. Or arctan, transient or none.
+  reduction: pca  # For inputs wider than the embedding. Or resize, for images.
   backend: ${backend}

@@ -21,7 +21,8 @@ _PB_TIMES_INVERSE_FB = 1000
 class Sample(BaseModel):
     """One process.
 
-    Attributes:
+    Args:
+        files, tree: Where its rows are. Two samples may share a file only if each has a `cut`.
         label: Its class, written `class` in a config. By default its name.
         cut: Applies on top of the common cut.
         weight: Multiplies the common weight.

@@ -13,6 +13,7 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
+from qtorch.backends import resolve
 from qtorch.data import ClassificationData, Examples, TableData
 from qtorch.data.familiar import is_unseen
 from qtorch.metrics import BinaryScores, ClassScores
@@ -214,7 +215,7 @@ def _splits(model: CrossValidated, data: TableData) -> Iterator[tuple[Classifier
 def _is_cheap(model: nn.Module) -> bool:
     """Whether circuits beyond the test's are harmless: not so on hardware, or on a slow simulation of it."""
     layers = [module for module in model.modules() if isinstance(module, QuantumLayer)]
-    return all(layer.backend is None or layer.backend.capabilities.cost == "low" for layer in layers)
+    return all(resolve(layer.backend).capabilities.cost == "low" for layer in layers)
 
 
 def _headline(result: ClassScores, baselines: Mapping[str, BinaryScores]) -> Outcome:

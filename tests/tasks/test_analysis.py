@@ -10,9 +10,10 @@ from sklearn.metrics import roc_auc_score
 import qtorch
 from qtorch.data import TableData, familiar
 from qtorch.models import Classifier
-from qtorch.nn import DNN
+from qtorch.nn import DNN, VQC
 from qtorch.runs import results
 from qtorch.tasks import Outcome
+from tests.backends.test_shift import ExactDevice
 from tests.running import train
 
 QUICK = ("model=dnn", "model.hidden=[8]", "trainer.max_steps=60", "trainer.enable_progress_bar=false")
@@ -276,6 +277,15 @@ def test_rates_that_negative_weights_break_are_marked_everywhere(ntuple, tmp_pat
     assert "AUC 1 (CLIPPED)" in caplog.text
     assert "1 (CLIPPED)" in run.report.read_text(encoding="utf-8")
     assert qtorch.compare(run).table["AUC"].tolist() == ["clipped"]
+
+
+def test_a_classifier_trains_on_a_device_of_the_users(ntuple, tmp_path, undrawn):
+    device = ExactDevice()
+    data = TableData("y", ["pt", "eta"], path=ntuple[:200])
+    data.setup()
+    model = Classifier(VQC(**data.input_sizes, layers=1, backend=device))
+    assert "test/auc" in train("trainer.max_steps=2", folder=tmp_path, model=model, data=data)
+    assert device.rows_by_call
 
 
 def test_objects_are_cross_validated_too(ntuple, tmp_path, undrawn):

@@ -95,6 +95,10 @@ class Router:
                 raise ValueError(
                     "Shots cannot give the state, or anything that is computed from it."
                 ) from None
+            if any(map(_is_trained_wide_matrix, tape.operations)):
+                raise ValueError(
+                    "Shots give no gradient for a trainable matrix on several wires. Write it as rotations."
+                ) from None
             sampler = self.backend_for(tape.shots).pennylane_device(own.wires)
             result = self._execute(tape, sampler)
             self.fallback = self.fallback or sampler.fallback
@@ -153,6 +157,13 @@ def _own_behaviour(device: Any) -> str | None:
     if is_wrapped_device(device) or is_subclass:
         return _TRANSFORM
     return _READOUT_ERROR if getattr(device, "readout_err", None) else None
+
+
+def _is_trained_wide_matrix(op: Any) -> bool:
+    """PennyLane would shift the angles of its decomposition, which is not differentiable."""
+    if isinstance(op, qml.ops.Controlled | qml.ops.Adjoint):
+        return _is_trained_wide_matrix(op.base)
+    return isinstance(op, qml.QubitUnitary) and len(op.wires) > 1 and _is_trained(op.data)
 
 
 def _is_trained(values: Sequence[Any]) -> bool:

@@ -76,3 +76,14 @@ def test_what_a_device_cannot_do_is_explained():
         QuantumLayer(state, {}, backend=ExactDevice())(torch.ones(1))
     with pytest.raises(ValueError, match="positive whole number"):
         NativeBackend(shots=0)
+
+
+def test_a_trainable_matrix_on_two_wires_is_refused_with_shots():
+    def circuit(inputs, w):
+        qml.AngleEmbedding(inputs, range(2))
+        qml.QubitUnitary(torch.linalg.matrix_exp(1j * (w + w.T)), range(2))
+        return qml.expval(qml.Z(0))
+
+    layer = QuantumLayer(circuit, {"w": (4, 4)}, backend=NativeBackend(shots=100))
+    with pytest.raises(ValueError, match="no gradient for a trainable matrix"):
+        layer(torch.rand(3, 2))

@@ -16,6 +16,7 @@ import numba
 import torch
 
 from qtorch.engine.compiler import cached_jit
+from qtorch.engine.crowding import CROWDING
 from qtorch.engine.kernels.primitive import call_address
 
 STALL_SECONDS, SLOW_CYCLE_SECONDS = 1e-3, 5e-10
@@ -87,6 +88,7 @@ class Kernel:
         """Do a task for all workers in parallel, unless the pool is in use or the cores are taken."""
         if workers == 1:
             return self._function(self._plan, call, 0, task, group)
+        CROWDING.look(time.perf_counter())
         if (start := time.perf_counter()) < _contention.serial_until or not _pool.acquire(False):
             return self.in_turn(call, workers, task, group)
         try:

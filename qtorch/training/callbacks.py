@@ -11,6 +11,7 @@ from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from tqdm import tqdm
 
+from qtorch.engine.crowding import CROWDING
 from qtorch.training.internals import validate_after_batch
 
 log = logging.getLogger(__name__)
@@ -55,6 +56,13 @@ class ValidationInSteps(Callback):
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         is_due = trainer.global_step // self._interval > self._step_before // self._interval
         validate_after_batch(trainer, is_due)
+
+
+class CoreSharing(Callback):
+    """Lets a model without circuits, too, give way when other programs need the cores."""
+
+    def on_train_batch_start(self, *_: Any) -> None:
+        CROWDING.look(time.perf_counter())
 
 
 class DivergenceGuard(Callback):

@@ -18,6 +18,7 @@ from qtorch.checks import NotFiniteError
 from qtorch.models.minimised import gathered, is_trainable
 from qtorch.models.stepwise import StepwiseModule
 from qtorch.training.callbacks import (
+    CoreSharing,
     DivergenceGuard,
     History,
     RunProgressBar,
@@ -163,7 +164,7 @@ def require_finite_values(values: Mapping[str, float], when: str) -> None:
 
 def _trainer(options: FitOptions, logger: list[Logger] | bool, ours: Sequence[Callback]) -> Trainer:
     arguments = dict(options.trainer)
-    callbacks = [*ours, *copy.deepcopy(arguments.get("callbacks", []))]
+    callbacks = [*ours, CoreSharing(), *copy.deepcopy(arguments.get("callbacks", []))]
 
     def has(kind: type) -> bool:
         return any(isinstance(callback, kind) for callback in callbacks)

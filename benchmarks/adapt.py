@@ -22,7 +22,6 @@ from qtorch.models.adapt.simulator import Simulator, Survey
 from qtorch.physics.shell import ShellModel
 from qtorch.physics.shell.basis import occupied
 from qtorch.physics.shell.excitations import layer
-from qtorch.physics.shell.system import lowest_index
 
 CASES = (("18O", "usdb.snt", 1e-6), ("8Be", "ckpot.snt", 1e-7))
 PRECISION = 0.01
@@ -105,7 +104,7 @@ if __name__ == "__main__":
         system = ShellModel(nucleus, Path(sys.argv[1], file) if sys.argv[1:] else None)
         system.setup()
         exact = system.exact_energies()[0]
-        start = int(system.space.basis[lowest_index(system.operator.diagonal)])
+        start = system.lowest_determinant()
         simulators = {
             "qtorch": partial(Simulator, system, start),
             "lightning.qubit": partial(LightningSimulator, Operators(system), start),

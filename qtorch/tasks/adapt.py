@@ -100,7 +100,7 @@ def _circuit_findings(model: AdaptVQE, levels: pd.DataFrame, target: float, rest
     for row, ansatz in zip(levels.itertuples(), model.levels, strict=False):
         line = (
             f"Level {row.level}: J = {spin_label(row.J)} (exact {spin_label(row.J_exact)}), starting "
-            f"qubits {occupied(int(ansatz.determinant))}, layers {row.layers:,}, CNOTs {row.cnots:,}"
+            f"qubits {occupied(ansatz.start)}, layers {row.layers:,}, CNOTs {row.cnots:,}"
         )
         if is_missed := (error := abs(row.energy - row.energy_exact)) > target * scale:
             line += f". It misses the target, {error:.2g} MeV off: {_cause(model, row)}."

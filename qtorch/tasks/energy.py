@@ -24,6 +24,7 @@ class EnergyTask(Task):
         "energy_error": "|Error|",
     }
     digits: ClassVar[Mapping[str, int]] = {"energy": 9, "energy_exact": 9, "energy_error": 2}
+    path_settings = (*Task.path_settings, "model_space")
     objective = "energy"  # A solver has no test set, and a lower energy is a better state.
 
     def summary(self, metrics: Mapping[str, float], generated: bool) -> list[str]:

@@ -102,7 +102,7 @@ class Simulator:
 
     def append(self, excitation: Sequence[int]) -> None:
         """Add a layer."""
-        added = kernels.excitation_planes(self._space.basis, *excitation)
+        added = kernels.excitation_planes(self._space.words, *excitation)
         planes, bounds = self._problem.planes, self._problem.bounds
         end = bounds[-1] + len(added)
         if end > len(planes):

@@ -178,7 +178,7 @@ class AdaptVQE(StepwiseModule):
         space, avoided = self.system.space, self._avoided()
         energies = self.system.operator.diagonal + sum(self.penalty * state**2 for state in avoided)
         energies[[space.index(determinant) for determinant in self._tried]] = np.inf
-        determinant = int(space.basis[lowest_index(energies)])
+        determinant = space.determinant(lowest_index(energies))
         if self._first is not None and not (self._tried or self.levels):
             determinant = self._first
         self._tried.append(determinant)

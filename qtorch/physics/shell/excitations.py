@@ -16,7 +16,7 @@ from qtorch.physics.shell.interaction import Modes
 
 def particle_hole_doubles(pool: np.ndarray, determinant: int) -> np.ndarray:
     """The indices of the rows of `pool` (K, 4) that move two nucleons of a determinant to empty modes."""
-    filled = determinant >> pool & 1
+    filled = np.isin(pool, occupied(determinant))
     return np.flatnonzero((filled == (0, 0, 1, 1)).all(1) | (filled == (1, 1, 0, 0)).all(1))
 
 

@@ -33,7 +33,7 @@ class Interaction(NamedTuple):
     """A valence space, with a rotationally invariant one- and two-body operator on it."""
 
     core: tuple[int, int]
-    """Protons and neutrons"""
+    """Protons and neutrons. A negative number is a filled shell, and the orbits then hold holes in it"""
     orbits: tuple[Orbit, ...]
     energies: tuple[float, ...]
     """One for each orbit"""
@@ -45,6 +45,12 @@ class Interaction(NamedTuple):
     def capacity(self, species: int) -> int:
         """The most valence nucleons of one kind."""
         return sum(orbit.two_j + 1 for orbit in self.orbits if orbit.species == species)
+
+    def nucleon_numbers(self, species: int) -> range:
+        """Z or N of the nuclei with 0, 1, 2, … valence nucleons or holes of one kind."""
+        core = self.core[species == NEUTRON]
+        step = -1 if core < 0 else 1
+        return range(abs(core), abs(core) + step * (self.capacity(species) + 1), step)
 
 
 class Modes(NamedTuple):

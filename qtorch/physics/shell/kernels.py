@@ -3,7 +3,7 @@
 Taking a pair of nucleons out of a determinant leaves a *remainder*, and a two-body operator connects the
 determinants that share one. It is therefore a small dense matrix for each remainder, between the pairs of one
 charge and M. The table of remainders holds A(A−1)/2 links for each determinant, far fewer than the
-Hamiltonian has elements, and it serves every operator.
+Hamiltonian has elements, and it serves every operator. A `basis` is the words (2, D) of its determinants.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,6 +17,7 @@ from numba import types
 from qtorch.engine.compiler import cached_jit
 from qtorch.engine.kernels.primitive import inline, parity, primitive
 from qtorch.engine.kernels.simd import PACK_BYTES, Builder, PackType, Value, filled, vector_type
+from qtorch.physics.shell.basis import WORD_BITS
 
 LANES = PACK_BYTES // 8
 STRIP = 4 * LANES
@@ -68,20 +69,40 @@ def _store(builder: Builder, address: Value, pack: Value) -> None:
 
 
 @inline
-def _sign_below(determinant: int, mode: int) -> int:
-    """The Jordan–Wigner sign of a ladder operator."""
-    return 1 - 2 * parity(determinant & ((1 << mode) - 1))
+def _bits(p: int, q: int) -> tuple[int, int]:
+    """The two words in which these modes are filled. Mode −1 stands for none."""
+    low = high = 0
+    for mode in (p, q):
+        if mode >= WORD_BITS:
+            high |= 1 << (mode - WORD_BITS)
+        elif mode >= 0:
+            low |= 1 << mode
+    return low, high
 
 
 @inline
-def _position(basis: np.ndarray, determinant: int) -> int:
-    """A binary search without branches, for a determinant that is in the basis."""
-    low, size = 0, len(basis)
+def _is_filled(basis: np.ndarray, index: int, mode: int) -> int:
+    return basis[mode // WORD_BITS, index] >> (mode % WORD_BITS) & 1
+
+
+@inline
+def _sign_below(low: int, high: int, mode: int) -> int:
+    """The Jordan–Wigner sign of a ladder operator on the determinant with these words."""
+    if mode >= WORD_BITS:
+        return 1 - 2 * parity(low ^ (high & ((1 << (mode - WORD_BITS)) - 1)))
+    return 1 - 2 * parity(low & ((1 << max(mode, 0)) - 1))
+
+
+@inline
+def _position(basis: np.ndarray, low: int, high: int) -> int:
+    """A binary search without branches, for the words of a determinant that is in the basis."""
+    first, size = 0, basis.shape[1]
     while size > 1:
         half = size >> 1
-        low += half * (basis[low + half] <= determinant)
+        other_low, other_high = basis[0, first + half], basis[1, first + half]
+        first += half * ((other_high < high) | ((other_high == high) & (other_low <= low)))
         size -= half
-    return low
+    return first
 
 
 @compiled
@@ -89,15 +110,15 @@ def fill_links(
     links: Links, rows: int, basis: np.ndarray, remainders: np.ndarray, pairs: np.ndarray, first_row: int
 ) -> int:
     """Add the remainders of one group of `pairs` to the `rows` in `links`, and return the new count."""
-    for remainder in remainders:
-        end = links.starts[rows]
+    for remainder in range(remainders.shape[1]):
+        low, high, end = remainders[0, remainder], remainders[1, remainder], links.starts[rows]
         for column in range(len(pairs)):
             p, q = pairs[column, 0], pairs[column, 1]
-            both = (1 << p) | (1 << q)
-            if not remainder & both:
-                links.determinants[end] = _position(basis, remainder | both)
+            pair_low, pair_high = _bits(p, q)
+            if not (low & pair_low) | (high & pair_high):
+                links.determinants[end] = _position(basis, low | pair_low, high | pair_high)
                 links.pairs[end] = (first_row + column) << 16 | column
-                links.signs[end] = _sign_below(remainder, p) * _sign_below(remainder, q)
+                links.signs[end] = _sign_below(low, high, p) * _sign_below(low, high, q)
                 end += 1
         if end - links.starts[rows] > 1:  # A lone link adds only to the diagonal.
             rows += 1
@@ -108,12 +129,15 @@ def fill_links(
 @compiled
 def diagonal_elements(basis: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """For each determinant, the sum of `weights` (modes, modes) over its occupied p ≥ q."""
-    result = np.zeros(len(basis))
-    for index in range(len(basis)):
+    result, modes = np.zeros(basis.shape[1]), np.empty(len(weights), np.int64)
+    for index in range(len(result)):
+        count = 0
         for p in range(len(weights)):
-            if basis[index] >> p & 1:
-                for q in range(p + 1):
-                    result[index] += weights[p, q] * (basis[index] >> q & 1)
+            if _is_filled(basis, index, p):
+                modes[count] = p
+                count += 1
+                for earlier in range(count):
+                    result[index] += weights[p, modes[earlier]]
     return result
 
 
@@ -172,17 +196,17 @@ def excitation_planes(basis: np.ndarray, p: int, q: int, r: int, s: int) -> np.n
 
     With q = s = −1, G is a†p ar − h.c.
     """
-    created, removed = 1 << p, 1 << r
-    if q >= 0:
-        created, removed = created | 1 << q, removed | 1 << s
-    planes, count = np.empty((len(basis), 2), np.uint32), 0
-    for source in range(len(basis)):
-        if basis[source] & (created | removed) == removed:
-            remainder = basis[source] ^ removed
-            sign = _sign_below(remainder, p) * _sign_below(remainder, r)
-            if q >= 0:
-                sign *= _sign_below(remainder, q) * _sign_below(remainder, s)
+    (created_low, created_high), (removed_low, removed_high) = _bits(p, q), _bits(r, s)
+    planes, count = np.empty((basis.shape[1], 2), np.uint32), 0
+    for source in range(basis.shape[1]):
+        if basis[0, source] & (created_low | removed_low) != removed_low:
+            continue
+        if basis[1, source] & (created_high | removed_high) == removed_high:
+            low, high, sign = basis[0, source] ^ removed_low, basis[1, source] ^ removed_high, 1
+            for mode in (p, q, r, s):
+                sign *= _sign_below(low, high, mode)
             side = int(sign < 0)  # Swapping the two determinants absorbs a minus sign.
-            planes[count, side], planes[count, 1 - side] = source, _position(basis, remainder | created)
+            planes[count, side] = source
+            planes[count, 1 - side] = _position(basis, low | created_low, high | created_high)
             count += 1
     return planes[:count]

@@ -1,6 +1,7 @@
 """The states of one nucleus with one M, and operators on them."""
 
 import math
+from bisect import bisect_left
 from functools import cached_property, partial
 from itertools import combinations
 
@@ -10,12 +11,17 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator, eigsh
 
 from qtorch.engine.memory import memory_limit
 from qtorch.physics.shell import kernels
-from qtorch.physics.shell.basis import Determinants, Sector, dimension, occupied
+from qtorch.physics.shell.basis import (
+    MAX_MODES,
+    WORD_BITS,
+    Determinants,
+    Sector,
+    dimension,
+    from_words,
+    occupied,
+)
 from qtorch.physics.shell.interaction import NEUTRON, PROTON, Interaction, Modes, pair_matrix
 from qtorch.physics.shell.kernels import Links, TwoBody
-
-MAX_MODES = 62
-"""A determinant is one signed 64-bit integer."""
 
 _DENSE_DIMENSION = 400
 _VECTORS = 64  # Held at once by the eigensolver and the ansatz together.
@@ -32,8 +38,8 @@ class Space:
         self.modes, self.sector = modes, sector
         _require_room(modes, sector, name)
         self._determinants = Determinants(modes)
-        self.basis = self._determinants(sector)
-        """(D,), ascending. Bit p is mode p"""
+        self.words = self._determinants(sector)
+        """(2, D): the determinants in ascending order, as the kernels take them"""
         groups: dict[Sector, list[tuple[int, int]]] = {}
         species, two_m = modes.species.tolist(), modes.two_m.tolist()
         for p, q in combinations(range(len(two_m)), 2):
@@ -57,12 +63,21 @@ class Space:
         self._backward = self._ket * self._width + self._columns[self._bra]
 
     def __len__(self) -> int:
-        return len(self.basis)
+        return self.words.shape[1]
+
+    @property
+    def basis(self) -> list[int]:
+        """All the determinants, ascending. Bit p is mode p."""
+        return list(map(from_words, *self.words.tolist()))
+
+    def determinant(self, index: int) -> int:
+        """The determinant at a place in the basis."""
+        return from_words(*self.words[:, index].tolist())
 
     def index(self, determinant: int) -> int:
         """A determinant's place in the basis."""
-        place = int(np.searchsorted(self.basis, determinant))
-        if determinant not in self.basis[place : place + 1]:
+        place = bisect_left(range(len(self)), determinant, key=self.determinant)
+        if place == len(self) or self.determinant(place) != determinant:
             protons, neutrons, two_m = self.sector
             raise ValueError(
                 f"The qubits {occupied(determinant)} do not hold {protons} protons and {neutrons} neutrons "
@@ -77,7 +92,7 @@ class Space:
         weights[self.pairs[:, 1], self.pairs[:, 0]] = elements.diagonal()
         matrix = _aligned_zeros(len(self.pairs), self._width)
         matrix.flat[self._forward] = matrix.flat[self._backward] = elements[self._bra, self._ket]
-        return TwoBody(kernels.diagonal_elements(self.basis, weights), matrix, self._links)
+        return TwoBody(kernels.diagonal_elements(self.words, weights), matrix, self._links)
 
     def pool_gradients(self, operator: TwoBody, state: np.ndarray, image: np.ndarray) -> np.ndarray:
         """⟨[H, G]⟩ (K,) for every G of the pool, given a state (D,) and its `image` under H."""
@@ -86,8 +101,8 @@ class Space:
 
     def mode_occupations(self, state: np.ndarray) -> np.ndarray:
         """The probability (modes,) that each mode is filled."""
-        weights = state**2
-        return np.array([weights @ (self.basis >> mode & 1) for mode in range(len(self.modes.orbit))])
+        weights, places = state**2, (divmod(mode, WORD_BITS) for mode in range(len(self.modes.orbit)))
+        return np.array([weights @ (self.words[word] >> bit & 1) for word, bit in places])
 
     @cached_property
     def _links(self) -> Links:
@@ -98,7 +113,7 @@ class Space:
         rows = first_row = 0
         for group, pairs in self._groups.items():
             rest = Sector(*(whole - part for whole, part in zip(self.sector, group, strict=True)))
-            rows = kernels.fill_links(links, rows, self.basis, self._determinants(rest), pairs, first_row)
+            rows = kernels.fill_links(links, rows, self.words, self._determinants(rest), pairs, first_row)
             first_row += len(pairs)
         return links._replace(starts=starts[: rows + 1])
 
@@ -137,9 +152,7 @@ def lowest_states(operator: TwoBody, count: int) -> tuple[np.ndarray, np.ndarray
 
 def _require_room(modes: Modes, sector: Sector, name: str) -> None:
     if len(modes.orbit) > MAX_MODES:
-        raise ValueError(
-            f"{name} takes {len(modes.orbit)} qubits in this space, and the limit is {MAX_MODES}."
-        )
+        raise ValueError(f"{name} takes {len(modes.orbit)} qubits, and the limit is {MAX_MODES}.")
     if not (size := dimension(modes, sector)):
         raise ValueError(f"{name} has no state with M = {sector.two_m / 2:g} in this valence space.")
     links = math.comb(sector.protons + sector.neutrons, 2) * (kernels.LINK_BYTES + 4)  # With the starts.
@@ -148,7 +161,7 @@ def _require_room(modes: Modes, sector: Sector, name: str) -> None:
         for species, count in ((PROTON, sector.protons), (NEUTRON, sector.neutrons))
         for removed in range(3)
     )
-    needed = size * (links + 8 * _VECTORS) + 64 * patterns
+    needed = size * (links + 8 * _VECTORS) + 96 * patterns
     if needed > (limit := memory_limit()):
         raise ValueError(
             f"{name} has {size:,} basis states, which need {needed / 2**30:,.1f} GiB of memory, and this "

@@ -24,6 +24,7 @@ from qtorch.physics.shell.interaction import (
     pair_matrix,
 )
 from qtorch.physics.shell.nuclei import parse_nucleus
+from qtorch.physics.shell.nushellx import read_int
 from qtorch.physics.shell.schematic import surface_delta
 from qtorch.physics.shell.snt import read_snt
 from qtorch.physics.shell.space import Space, lowest_states
@@ -39,8 +40,9 @@ class ShellModel(System):
 
     Args:
         nucleus: Such as 20Ne or Ne20.
-        interaction: A KSHELL .snt file. Without one, a schematic surface-delta interaction is computed.
+        interaction: A KSHELL .snt or NuShellX .int file. Without one, the interaction is schematic.
         projection: The total M. By default 0 or 1/2, where states of every J appear.
+        model_space: The .sp file that lists the orbits of an .int file. By default, that of the same name.
     """
 
     unit = "MeV"
@@ -48,12 +50,17 @@ class ShellModel(System):
 
     @checked
     def __init__(
-        self, nucleus: str = "8Be", interaction: str | Path | None = None, projection: Number | None = None
+        self,
+        nucleus: str = "8Be",
+        interaction: str | Path | None = None,
+        projection: Number | None = None,
+        model_space: str | Path | None = None,
     ) -> None:
         self.nucleus = parse_nucleus(nucleus)
-        if not isinstance(interaction, str | Path | None):
-            raise ValueError(f"interaction must be the path of a .snt file, or null, not {interaction!r}.")
-        self.path = None if interaction is None else Path(interaction).expanduser()
+        self.path = _path("interaction", interaction, "a .snt file or an .int file")
+        self.model_space = _path("model_space", model_space, "an .sp file")
+        if self.model_space and not self._is_nushellx:
+            raise ValueError("model_space goes only with an interaction in NuShellX's .int format.")
         odd = self.nucleus.mass % 2
         if projection is not None and 2 * projection % 2 != odd:
             kind = "a half-integer, such as 1.5," if odd else "a whole number"
@@ -61,7 +68,10 @@ class ShellModel(System):
         self.two_m = odd if projection is None else round(2 * projection)
 
     def setup(self) -> None:
-        self._build(surface_delta(self.nucleus) if self.path is None else read_snt(self.path))
+        if self.path is None:
+            self._build(surface_delta(self.nucleus))
+        else:
+            self._build(read_int(self.path, self.model_space) if self._is_nushellx else read_snt(self.path))
 
     def state_dict(self) -> dict[str, Any]:
         core, orbits, energies, elements, scaling = self.interaction
@@ -84,14 +94,17 @@ class ShellModel(System):
         (protons, neutrons, _), core = self.space.sector, self.interaction.core
         source = f"Interaction {self.path.name}" if self.path else _SCHEMATIC
         shells = {(2 * orbit.nodes + orbit.ell, orbit.species) for orbit in self.interaction.orbits}
-        spans_shells = len(shells) > len({species for _, species in shells})
-        return [
+        lines = [
             f"{self.nucleus}: valence Z = {protons}, N = {neutrons}. "
-            f"Energies are relative to the core of Z = {core[0]}, N = {core[1]}",
+            f"Energies are relative to the core of Z = {abs(core[0])}, N = {abs(core[1])}",
             source,
             f"{self.wires} qubits; dimension {len(self.space):,} for M = {spin_label(self.two_m / 2)}",
-            *[_ACROSS_SHELLS] * spans_shells,
         ]
+        if holes := [name for name, count in zip(("protons", "neutrons"), core, strict=True) if count < 0]:
+            lines.append(f"For {' and '.join(holes)}, the qubits and occupations count holes in the core")
+        if len(shells) > len({species for _, species in shells}):
+            lines.append(_ACROSS_SHELLS)
+        return lines
 
     @property
     def wires(self) -> int:
@@ -121,9 +134,13 @@ class ShellModel(System):
             self._exact = lowest_states(self.operator, count)
         return self._exact[0][:count], self._exact[1][:count]
 
+    def lowest_determinant(self) -> int:
+        """The determinant of lowest energy. Bit p is qubit p."""
+        return self.space.determinant(lowest_index(self.operator.diagonal))
+
     def trial_state(self) -> TrialState:
         """Unitary coupled cluster with singles and doubles, from the determinant of lowest energy."""
-        start = int(self.space.basis[lowest_index(self.operator.diagonal)])
+        start = self.lowest_determinant()
         layers = excitations.coupled_cluster(self.space.modes, self.space.pool, start).tolist()
         angles = torch.zeros(len(layers), dtype=torch.float64)
         return TrialState(partial(excitations.prepare, start, layers), angles, "UCCSD")
@@ -142,25 +159,34 @@ class ShellModel(System):
         totals = np.bincount(orbit, self.space.mode_occupations(state))
         return {str(self.interaction.orbits[index]): float(totals[index]) for index in np.unique(orbit)}
 
+    @property
+    def _is_nushellx(self) -> bool:
+        return self.path is not None and self.path.suffix.lower() == ".int"
+
     @cached_property
     def _spin_squared(self) -> kernels.TwoBody:
         return self.space.operator(angular_momentum_squared(self.interaction), self.nucleus.mass)
 
     def _build(self, interaction: Interaction) -> None:
-        (core_z, core_n), (z, n) = interaction.core, self.nucleus
-        top_z, top_n = core_z + interaction.capacity(PROTON), core_n + interaction.capacity(NEUTRON)
-        if not (core_z <= z <= top_z and core_n <= n <= top_n):
+        (z, n), zs, ns = self.nucleus, *map(interaction.nucleon_numbers, (PROTON, NEUTRON))
+        if z not in zs or n not in ns:
             raise ValueError(
                 f"{self.nucleus} (Z = {z}, N = {n}) is outside the valence space of {self.path}, which "
-                f"covers Z from {core_z} to {top_z} and N from {core_n} to {top_n}."
+                f"covers Z from {min(zs)} to {max(zs)} and N from {min(ns)} to {max(ns)}."
             )
-        sector = Sector(z - core_z, n - core_n, self.two_m)
+        sector = Sector(zs.index(z), ns.index(n), self.two_m)
         present = [species for species, count in zip((PROTON, NEUTRON), sector, strict=False) if count]
         modes = list_modes(interaction.orbits, present or [PROTON, NEUTRON])
         self.interaction, self.space = interaction, Space(modes, sector, str(self.nucleus))
         self._exact = (np.empty(0), np.empty((0, len(self.space))))
         for name in ("operator", "_spin_squared"):
             vars(self).pop(name, None)
+
+
+def _path(name: str, value: object, kind: str) -> Path | None:
+    if not isinstance(value, str | Path | None):
+        raise ValueError(f"{name} must be the path of {kind}, or null, not {value!r}.")
+    return None if value is None else Path(value).expanduser()
 
 
 def lowest_index(energies: np.ndarray) -> int:

@@ -25,12 +25,14 @@ def summarise_energies(
     relative: bool = False,
     shot_error: float | None = None,
     limit: str | None = None,
+    in_ground_state: bool = True,
 ) -> EnergySummary:
     """Metrics and findings for a solver's levels, ground state first, beside the `exact` ones.
 
     `target` is the error that the ground state should reach, in `unit` or, if `relative`, as a share of the
     exact energy. `shot_error` is the standard error of a ground-state energy that comes from shots.
     `limit` says what ended the run or bounds its accuracy. Without one, a run above its target has stalled.
+    A solver that is not `in_ground_state` misses its target, whatever its energy.
     """
     if not np.isfinite(energies).all():
         raise FloatingPointError("The energy is NaN or infinite, so the run has diverged.")
@@ -64,6 +66,23 @@ def summarise_energies(
         goal = f"a relative error of {target:g}" if relative else f"an error of {target:g}{suffix}"
         verb, cause = ("ended", f": {limit}") if limit else ("stalled", "")
         findings.append(f"The run {verb} above its target, {goal}{cause}.")
+    elif not in_ground_state:
+        cause = f": {limit}" if limit else ""
+        findings.append(f"The energy is within the target, but the ground state has not been found{cause}.")
     if target is not None:
-        metrics["target_reached"] = float(not is_unphysical and error <= allowed + noise)
+        metrics["target_reached"] = float(in_ground_state and not is_unphysical and error <= allowed + noise)
     return EnergySummary(metrics, findings)
+
+
+def in_level(energies: np.ndarray, level: float) -> np.ndarray:
+    """Which of the exact `energies` (N,) differ from `level` only by rounding."""
+    return abs(energies - level) <= _ROUNDING * max(1, abs(level))
+
+
+def half_gap(energies: np.ndarray) -> float:
+    """Half the way from the first of ascending exact `energies` to the next level, or ∞ if there is none.
+
+    A state whose error is smaller has most of its weight in the lowest level.
+    """
+    higher = energies[~in_level(energies, energies[0])]
+    return float(higher[0] - energies[0]) / 2 if len(higher) else math.inf

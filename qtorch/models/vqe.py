@@ -1,8 +1,9 @@
 """The variational quantum eigensolver."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, cast
 
+import numpy as np
 import pennylane as qml
 import torch
 from pennylane.operation import Operator
@@ -14,10 +15,13 @@ from qtorch import backends
 from qtorch.arguments import Layers, Positive, checked
 from qtorch.checks import LimitError
 from qtorch.engine.memory import CircuitTooLargeError, memory_limit
+from qtorch.metrics.energies import half_gap, in_level
+from qtorch.models.adapt.simulator import energy_function
 from qtorch.models.means import Repeats, means_layer, repeats_on
 from qtorch.models.minimised import MinimisedModule, OptimizerFactory
 from qtorch.nn import Ansatz, Brickwork, QuantumLayer, StronglyEntangling
 from qtorch.optim import LBFGS
+from qtorch.physics.shell import ShellModel
 from qtorch.physics.system import System, TrialState
 
 __all__ = ["VQE", "lbfgs_or_adam"]
@@ -25,8 +29,9 @@ __all__ = ["VQE", "lbfgs_or_adam"]
 MAX_WORK = 1e11
 """Amplitudes times Pauli terms. Each energy then takes a core half a minute, and a run needs hundreds."""
 
+_DENSE_WIRES = 10
 _INITIAL_SPREAD = 0.5  # rad
-_SMALLER = "Choose a smaller system or, for a nucleus, model=adapt_vqe, whose model.ansatz=ucc is UCCSD."
+_SMALLER = "Choose a smaller system or, for a nucleus, model=adapt_vqe."
 
 # L-BFGS and the searches have absolute tolerances, which this factor puts near the limit of float64.
 _MAGNIFICATION = 1e6
@@ -91,6 +96,26 @@ class VariationalState(nn.Module):
         """The means (rows, observables) at each row of `angles` (rows, A), by default on its own backend."""
         return means_layer(self.trial.circuit, observables, backend or self.backend)(angles)
 
+    def is_ground_state(self) -> bool:
+        """Whether most of the present state, simulated exactly, lies in the system's lowest level."""
+        system, angles = self.system, self.angles.detach()
+        ground = system.exact_energies()[0]
+        if system.wires <= _DENSE_WIRES:
+            wires = range(system.wires)
+            energies, states = np.linalg.eigh(self.hamiltonian.pauli_rep.to_mat(wires))
+            circuit = qml.tape.make_qscript(self.trial.circuit)(angles.cpu())
+            device = qml.device("default.qubit", wires=wires)
+            (state,) = qml.execute([circuit.copy(measurements=[qml.state()])], device)
+            overlaps = np.asarray(state).conj() @ states[:, in_level(energies, ground)]
+            return bool(np.vdot(overlaps, overlaps).real > 0.5)
+        # The overlap is out of reach, but the gap bounds it.
+        error, count = abs(self.noiseless_energy(angles) - ground), 2
+        if in_level(np.array(ground + error), ground):
+            return True
+        while np.isinf(bound := half_gap(levels := system.exact_energies(count))) and len(levels) == count:
+            count *= 2
+        return error < bound
+
     def noiseless_energy(self, angles: Tensor) -> float:
         """The energy at `angles` (A,) by exact simulation, whatever the backend."""
         return float(self.measure([self.hamiltonian], angles[None], backends.NativeBackend()))
@@ -108,6 +133,8 @@ class VQE(MinimisedModule):
         target_error: The error, in the system's unit, above which a run counts as stalled.
         repeats: With shots, how often the final state is measured afresh. The scatter gives the errors.
         backend: What runs the circuits.
+        complete: Whether to take the system's `complete_trial_state`, if it has one. That is too long for a
+            device, so by default it is taken only on a backend without shots or noise.
     """
 
     task = "qtorch.tasks.vqe.VQETask"
@@ -122,15 +149,21 @@ class VQE(MinimisedModule):
         target_error: Positive = 1e-6,
         repeats: Repeats = 20,
         backend: str | backends.Backend = "native",
+        complete: bool | None = None,
     ) -> None:
         super().__init__(optimizer)
+        self.register_load_state_dict_pre_hook(VQE._take_circuit)
         self.backend = backends.resolve(backend)
         self.shots = self.backend.capabilities.shots
         self.target_error, self.repeats = target_error, repeats_on(self.backend, repeats)
-        self.state = _variational_state(system, ansatz, layers, self.backend)
+        self._is_exact = not (self.shots or self.backend.capabilities.noise)
+        self._has_own_circuit = ansatz is None
+        self.complete = self._is_exact if complete is None else complete
+        self.state = _variational_state(system, self.backend, self.complete, ansatz, layers)
         self.smaller = nn.ModuleList(
-            _variational_state(basis, None, None, self.backend) for basis in system.smaller_bases()
+            _variational_state(basis, self.backend, self.complete) for basis in system.smaller_bases()
         )
+        self._quick_energy: Callable[[Tensor], Tensor] | None = None
 
     @property
     def states(self) -> list[VariationalState]:
@@ -144,12 +177,22 @@ class VQE(MinimisedModule):
     def fix_objective(self) -> None:
         """There is no data, so every step sees the same function already."""
 
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        system, is_simulated = self.state.system, self._is_exact and self.backend.capabilities.native
+        # Only the natural gradient must see the QuantumLayer run, and it is none of these optimisers.
+        if self.fixed_objective and is_simulated and self._has_own_circuit and isinstance(system, ShellModel):
+            self._quick_energy = energy_function(system, system.trial_layers(self.complete))
+
+    def on_train_end(self) -> None:
+        self._quick_energy = None
+
     def training_step(self, *_: Any) -> Tensor:
         with torch.set_grad_enabled(self.uses_gradients):
-            return self._loss(self()) * (_MAGNIFICATION if self.fixed_objective else 1)
+            return self._loss(self._training_energy()) * (_MAGNIFICATION if self.fixed_objective else 1)
 
     def validation_step(self, *_: Any) -> None:
-        energy = self()
+        energy = self._training_energy()
         self.log_dict({"val/loss": self._loss(energy), "val/energy": energy}, batch_size=1)
 
     def test_step(self, *_: Any) -> None:
@@ -161,6 +204,17 @@ class VQE(MinimisedModule):
 
     val_dataloader = test_dataloader = train_dataloader
 
+    def _training_energy(self) -> Tensor:
+        """A nucleus's circuit never leaves its few determinants, so training skips all other amplitudes."""
+        return self() if self._quick_energy is None else self._quick_energy(self.state.angles)
+
+    def _take_circuit(self, state: dict[str, Any], prefix: str, *_: Any) -> None:
+        """Saved angles keep their circuit, also on a backend that would have chosen the other one."""
+        saved = state.get(f"{prefix}state.layer.angles", self.state.angles)
+        if self._has_own_circuit and saved.shape != self.state.angles.shape:
+            self.complete = not self.complete
+            self.state = _variational_state(self.state.system, self.backend, self.complete)
+
     def _loss(self, energy: Tensor) -> Tensor:
         """The states share no angle, so the sum is least where each energy is."""
         others = [state.loss(state()[0]) for state in self.states[:-1] if len(state.angles)]
@@ -168,20 +222,26 @@ class VQE(MinimisedModule):
 
 
 def _variational_state(
-    system: System, ansatz: Ansatz | None, layers: int | None, backend: backends.Backend
+    system: System,
+    backend: backends.Backend,
+    complete: bool,
+    ansatz: Ansatz | None = None,
+    layers: int | None = None,
 ) -> VariationalState:
     # The engine would refuse it too, but only after minutes spent on the Pauli words.
     if 2 * 2**system.wires * torch.float64.itemsize > memory_limit():
         raise CircuitTooLargeError(
             f"VQE keeps two states of {system.wires} qubits, which do not fit in memory. {_SMALLER}"
         )
+    trial = None
+    if ansatz is None:
+        trial = (system.complete_trial_state() if complete else None) or system.trial_state()
     hamiltonian = system.hamiltonian()
     if 2**system.wires * (terms := len(hamiltonian.pauli_rep)) > MAX_WORK:
         raise LimitError(
             f"VQE on {system.wires} qubits with {terms:,} Pauli terms would take hours: amplitudes times "
             f"terms may be at most {MAX_WORK:g}. {_SMALLER}"
         )
-    trial = system.trial_state() if ansatz is None else None
     if trial is None:
         is_complex = any(list(word.values()).count("Y") % 2 for word in hamiltonian.pauli_rep)
         ansatz = ansatz or (StronglyEntangling() if is_complex else Brickwork())

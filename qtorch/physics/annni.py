@@ -27,6 +27,7 @@ __all__ = ["ANNNI"]
 PHASES = ("ferromagnetic", "antiphase", "paramagnetic")
 MIN_SPINS, MAX_SPINS = 4, 20  # The shortest chain holds one period of the antiphase.
 
+_USUAL_SWEEPS = 2
 _REACH = 4  # How many earlier spins can steer a spin in the trial circuit.
 _DENSE_STATES = 128
 _TOLERANCE = 1e-9
@@ -139,8 +140,22 @@ def trial_circuit(angles: Tensor, spins: int, sweeps: int) -> None:
         qml.PauliRot(angles[..., index], "X" * (len(wires) - 1) + "Y", wires)
 
 
+def _even_state(amplitudes: Tensor, spins: int) -> None:
+    """Any real state with ∏Z = +1, from its `amplitudes` (2**(spins − 1),) in the basis of `_even_sector`."""
+    qml.StatePrep(amplitudes, range(1, spins), normalize=True)
+    qml.Hadamard(0)
+    for wire in range(1, spins):
+        qml.CNOT([0, wire])
+    for wire in range(spins):
+        qml.Hadamard(wire)
+
+
 class ANNNI(System):
-    """The chain at one point (`kappa`, `h`) of its phase diagram. `sweeps` is the trial circuit's depth."""
+    """The chain at one point (`kappa`, `h`) of its phase diagram.
+
+    `trial_state` has `sweeps` of rotations, by default two. No practical number of them is exact, so
+    `complete_trial_state` has the amplitudes themselves as parameters. Giving `sweeps` turns that off.
+    """
 
     unit = "J"
 
@@ -150,7 +165,7 @@ class ANNNI(System):
         spins: Annotated[Whole, Field(ge=MIN_SPINS, le=MAX_SPINS)] = 12,
         kappa: NonNegative = 0.5,
         h: NonNegative = 0.5,
-        sweeps: Count = 2,
+        sweeps: Count | None = None,
     ) -> None:
         self.spins, self.kappa, self.h, self.sweeps = spins, kappa, h, sweeps
 
@@ -172,6 +187,15 @@ class ANNNI(System):
         return lowest_energies(self.spins, self.kappa, self.h, count)
 
     def trial_state(self) -> TrialState:
-        angles = torch.zeros(len(trial_words(self.spins, self.sweeps)), dtype=torch.float64)
-        circuit = partial(trial_circuit, spins=self.spins, sweeps=self.sweeps)
-        return TrialState(circuit, angles, f"{self.sweeps} sweep(s) of XY rotations")
+        sweeps = self.sweeps or _USUAL_SWEEPS
+        angles = torch.zeros(len(trial_words(self.spins, sweeps)), dtype=torch.float64)
+        circuit = partial(trial_circuit, spins=self.spins, sweeps=sweeps)
+        return TrialState(circuit, angles, f"{sweeps}-sweep XY-rotation")
+
+    def complete_trial_state(self) -> TrialState | None:
+        if self.sweeps is not None:
+            return None
+        # This is |0…0⟩. The ground state has no node in this basis, so the two always overlap.
+        size = 2 ** (self.spins - 1)
+        start = torch.full((size,), size**-0.5, dtype=torch.float64)
+        return TrialState(partial(_even_state, spins=self.spins), start, "amplitude")

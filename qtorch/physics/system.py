@@ -50,6 +50,10 @@ class System(ABC):
         """The circuit made for this system, if it has one."""
         return None
 
+    def complete_trial_state(self) -> TrialState | None:
+        """A longer circuit that can reach the exact ground state, if `trial_state` cannot."""
+        return None
+
     def smaller_bases(self) -> list["System"]:
         """The same problem in smaller bases, set up, whose energies an extrapolation needs too."""
         return []

@@ -32,6 +32,7 @@ _FORMER_DEFAULTS: dict[str, dict[str, Any]] = {
     "QSVM": {"embedding": {"_target_": "qtorch.nn.EntanglingEmbedding", **_ONE_PER_WIRE}},
     "Classifier": {"sparsity": 0.0},
     "LikelihoodClassifier": {"sparsity": 0.0},
+    "VQE": {"complete": False},
     "AgassiData": {"validation_fraction": 0.15, "test_fraction": 0.2, "batch_size": 128},
 }
 

@@ -13,13 +13,12 @@ from qtorch.physics.shell import ShellModel
 from qtorch.physics.shell.basis import occupied
 from qtorch.physics.shell.excitations import cnot_count
 from qtorch.physics.shell.space import DEGENERATE
-from qtorch.physics.shell.system import spin_label
+from qtorch.physics.shell.system import LEAST_FIDELITY, spin_label
 from qtorch.report.shell import shell_sections
 from qtorch.tasks.energy import EnergyTask
 from qtorch.tasks.task import Outcome
 from qtorch.training.fit import Fit
 
-_MOSTLY = 0.5
 _ROUNDING = 1e-13  # Relative. No target can be tighter.
 
 
@@ -64,8 +63,15 @@ class AdaptTask(EnergyTask):
 
         target = max(model.target_error, _ROUNDING)
         limit = _limit(model, len(model.levels[0].angles))
+        in_levels = [system.is_in_level(state, level) for level, state in enumerate(states)]
         metrics, findings = summarise_energies(
-            found["energy"].to_numpy(), exact_energies, system.unit, target, relative=True, limit=limit
+            found["energy"].to_numpy(),
+            exact_energies,
+            system.unit,
+            target,
+            relative=True,
+            limit=limit,
+            in_ground_state=in_levels[0],
         )
         for level, values in enumerate(levels.drop(columns="level").to_dict("records")):
             metrics |= {_prefix(level) + name: value for name, value in values.items() if pd.notna(value)}
@@ -73,7 +79,7 @@ class AdaptTask(EnergyTask):
             metrics |= {f"{name}/{orbit.replace(' ', '_')}": value for orbit, value in column.items()}
         restarts = len({(step["level"], step["restart"]) for step in fit.epochs if step["restart"]})
         metrics |= {"restarts": restarts, "qubits": system.wires, "dimension": len(system.space)}
-        findings += _circuit_findings(model, levels, target, restarts)
+        findings += _circuit_findings(model, levels, in_levels, target, restarts)
 
         readings = model.measurement(system, model.levels)
         if readings:
@@ -95,41 +101,33 @@ def _prefix(level: int) -> str:
     return f"excited/{level}/" if level else ""
 
 
-def _circuit_findings(model: AdaptVQE, levels: pd.DataFrame, target: float, restarts: int) -> list[str]:
+def _circuit_findings(
+    model: AdaptVQE, levels: pd.DataFrame, in_levels: list[bool], target: float, restarts: int
+) -> list[str]:
     lines, scale = [], abs(levels["energy_exact"][0]) or 1
-    for row, ansatz in zip(levels.itertuples(), model.levels, strict=False):
+    for row, ansatz, is_right in zip(levels.itertuples(), model.levels, in_levels, strict=False):
         line = (
             f"Level {row.level}: J = {spin_label(row.J)} (exact {spin_label(row.J_exact)}), starting "
             f"qubits {occupied(ansatz.start)}, layers {row.layers:,}, CNOTs {row.cnots:,}"
         )
-        if is_missed := (error := abs(row.energy - row.energy_exact)) > target * scale:
+        if (error := abs(row.energy - row.energy_exact)) > target * scale:
             line += f". It misses the target, {error:.2g} MeV off: {_cause(model, row)}."
         lines.append(line)
         if np.isnan(row.fidelity):
             lines.append(
                 "  The exact level is degenerate: its J and occupations are those of one state in it."
             )
-        elif row.fidelity < _MOSTLY:
+        elif not is_right:
             lines.append(
-                f"  It is mostly another state: its overlap with the exact one is {row.fidelity:.0%}."
+                f"  It is not the exact state: that needs its J and an overlap of {LEAST_FIDELITY:.0%}, and "
+                f"the overlap is {row.fidelity:.0%}."
             )
-            if not row.level:
-                lines += _remedies(model, levels, scale, is_missed)
+            if not row.level and (spin := round(2 * row.J_exact) / 2) > abs(model.system.two_m) / 2:
+                lines.append(f"  system.projection={spin:g} leaves out all the states of lower J.")
     if restarts:
         lines.append(
             f"Circuits that stalled too high and were begun again from another determinant: {restarts}"
         )
-    return lines
-
-
-def _remedies(model: AdaptVQE, levels: pd.DataFrame, scale: float, is_missed: bool) -> list[str]:
-    """For a circuit that has not found the ground state. Within half the gap, the overlap is above 1/2."""
-    lines, spin = [], round(2 * levels["J_exact"][0]) / 2
-    if not is_missed:
-        half_gap = (levels["energy_exact"][1] - levels["energy_exact"][0]) / 2
-        lines.append(f"  Only a model.target_error below {half_gap / scale:.2g} rules that out.")
-    if spin > abs(model.system.two_m) / 2:
-        lines.append(f"  system.projection={spin:g} leaves out all the states of lower J.")
     return lines
 
 

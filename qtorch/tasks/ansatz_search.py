@@ -45,9 +45,16 @@ class AnsatzSearchTask(EnergyTask):
         state = VariationalState(system, model.trial_state(), system.hamiltonian(), model.backend)
         energy, shot_error = Reading.of(state(repeats_on(model.backend, _REPEATS)).numpy())
         is_found = model.best_circuit().energy - model.exact <= model.target_error
-        limit = "the circuit is within it, but the backend's noise raises the energy" if is_found else None
+        is_noisy = is_found and not model.backend.capabilities.state
+        limit = "the circuit is within it, but the backend's noise raises the energy" if is_noisy else None
         metrics, findings = summarise_energies(
-            [energy], [model.exact], system.unit, model.target_error, shot_error=shot_error, limit=limit
+            [energy],
+            [model.exact],
+            system.unit,
+            model.target_error,
+            shot_error=shot_error,
+            limit=limit,
+            in_ground_state=state.is_ground_state(),
         )
 
         with threadpool_limits(1, "blas"):  # As in the agent's own search.

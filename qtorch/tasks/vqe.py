@@ -29,7 +29,7 @@ _MAX_LISTED_ANGLES = 6
 _SETTLED_VALIDATIONS, _SETTLED_SHARE = 3, 1e-3  # Over so many, the energy moves by this share of its error.
 _RICHER_CIRCUITS = (
     "The energy has settled, so the circuit is too simple or sits in a local minimum. "
-    "Try a deeper one or, for a nucleus, model=adapt_vqe."
+    "Try a deeper one, the system's own with model.complete=true or, for a nucleus, model=adapt_vqe."
 )
 
 
@@ -78,7 +78,13 @@ class VQETask(EnergyTask):
         ideal = None if model.backend.capabilities.state else state.noiseless_energy(state.angles)
         limit = _limit(model, fit, energy, ideal, exact[0])
         metrics, findings = summarise_energies(
-            levels, exact, system.unit, model.target_error, shot_error=shot_error, limit=limit
+            levels,
+            exact,
+            system.unit,
+            model.target_error,
+            shot_error=shot_error,
+            limit=limit,
+            in_ground_state=state.is_ground_state(),
         )
         if not limit and energy > exact[0] and not metrics["target_reached"]:
             findings.append(_RICHER_CIRCUITS)

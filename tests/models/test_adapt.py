@@ -52,6 +52,17 @@ def test_a_stall_in_an_excited_state_leads_to_a_restart(real_data, file, name):
     assert energies(solve(system)[0]) == pytest.approx([ground], rel=1e-8)
 
 
+@pytest.mark.parametrize("target", [1, 0.1, 0.03])
+@pytest.mark.parametrize(("file", "name"), [("ckpot", "6Li"), ("kb3g", "42Sc"), ("usdb", "19O")])
+def test_a_loose_target_still_ends_in_the_right_states(real_data, file, name, target):
+    system = nucleus(name, real_data / "interactions" / f"{file}.snt")
+    model, _ = solve(system, target_error=target, states=2)
+    for ansatz, exact in zip(model.levels, system.exact_states(2)[1], strict=True):
+        state = ansatz.amplitudes(system)
+        assert (state @ exact) ** 2 > 0.9
+        assert system.spin(state) == pytest.approx(system.spin(exact), abs=0.5)
+
+
 @pytest.mark.parametrize(
     "name", ["4He", "5Li", "6Li", "7Li", "8He", "14C", "15N", "16O", "19O", "38K", "42Sc"]
 )

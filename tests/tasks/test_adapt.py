@@ -51,16 +51,16 @@ def test_a_degenerate_level_has_no_fidelity(tmp_path, monkeypatch):
     assert "degenerate" in (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
 
 
-def test_a_target_that_another_state_meets_is_pointed_out(tmp_path, monkeypatch, real_data):
+def test_a_target_met_by_another_state_is_not_reached(tmp_path, monkeypatch, real_data):
     monkeypatch.setattr(results, "write_pdf", lambda *_: None)
     monkeypatch.setattr(results, "render_page", lambda notes, **_: "\n".join(notes))
     lithium = "system.nucleus=6Li", f"system.interaction='{real_data}/interactions/ckpot.snt'"
-    loose = train("model=adapt_vqe", *lithium, "model.target_error=0.1", folder=tmp_path / "loose")
-    page = (tmp_path / "loose" / "report.html").read_text(encoding="utf-8")
-    assert loose["fidelity"] < 0.5
-    advice = re.search(r"another state.*\n.*model.target_error below (\S+)", page)
-    tight = train("model=adapt_vqe", *lithium, f"model.target_error={advice[1]}", folder=tmp_path / "tight")
-    assert tight["fidelity"] > 0.5
+    metrics = train(
+        "model=adapt_vqe", *lithium, "model.target_error=0.1", "model.restarts=0", folder=tmp_path
+    )
+    assert metrics["energy_relative_error"] < 0.1
+    assert (metrics["target_reached"], metrics["J"]) == pytest.approx((0, 3))
+    assert "ground state has not been found" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_mitigation_acts_on_a_fake_device(tmp_path):

@@ -50,9 +50,9 @@ def test_both_networks_learn_the_agassi_phases(tmp_path, titles, model, evolutio
     assert_couplings_give_the_runs_scores(tmp_path / "run", ["lambda", "chi", "sigma"])
 
 
-def test_the_vqe_solves_the_annni_chain(tmp_path, titles):
-    metrics = train("model=vqe", "system=annni", "system.spins=6", folder=tmp_path / "run")
-    assert metrics["energy_exact"] == pytest.approx(-4.527165444)
+def test_two_sweeps_come_near_the_ground_state(tmp_path, titles):
+    metrics = train("model=vqe", "system=annni", "system.spins=6", "system.sweeps=2", folder=tmp_path / "run")
+    assert (metrics["parameters"], metrics["energy_exact"]) == pytest.approx((34, -4.527165444))
     assert metrics["energy"] == pytest.approx(metrics["energy_exact"], abs=1e-3)
 
 

@@ -5,9 +5,10 @@ import pandas as pd
 import pennylane as qml
 import pytest
 
-from qtorch.backends import IBMBackend
+from qtorch.backends import IBMBackend, NativeBackend
 from qtorch.cli.checkpoint import load_run
 from qtorch.models import VQE
+from qtorch.physics.annni import ANNNI
 from qtorch.physics.deuteron import Deuteron
 from qtorch.physics.system import System
 from tests.running import train
@@ -73,6 +74,41 @@ def test_lmg_ground_and_excited_states(run, particles, coupling):
         assert metrics[f"excited/{level}/gap"] == pytest.approx(
             metrics[f"excited/{level}/gap_exact"], abs=1e-7
         )
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "system=shell",
+        "system=shell system.nucleus=4He",
+        "system=shell system.nucleus=19O",
+        "system=annni",
+        "system=annni system.spins=7 system.kappa=0.8 system.h=0.1",
+        "system=annni system.spins=6 system.h=0",
+        "system=lih system.bond_length=4",
+    ],
+)
+def test_each_system_reaches_its_target_by_default(run, overrides):
+    metrics = run(*overrides.split())
+    assert metrics["target_reached"]
+    assert metrics["energy_error"] < 1e-8
+
+
+@pytest.mark.parametrize("shots", [(None, 100), (100, None)])
+def test_saved_angles_keep_their_circuit_on_another_backend(shots):
+    trained, loaded = (VQE(ANNNI(spins=5), backend=NativeBackend(each)) for each in shots)
+    assert trained.state.trial.name != loaded.state.trial.name
+    loaded.load_state_dict(trained.state_dict())
+    assert loaded.state.trial.name == trained.state.trial.name
+
+
+@pytest.mark.parametrize("spins", [6, 11])
+def test_a_loose_target_is_not_reached_in_the_wrong_state(run, spins):
+    antiphase = ("system=annni", f"system.spins={spins}", "system.kappa=1", "system.h=0.1")
+    metrics = run(
+        *antiphase, "model.target_error=100", "optimizer=sgd", "optimizer.lr=1e-6", "trainer.max_steps=1"
+    )
+    assert not metrics["target_reached"]
 
 
 def test_the_equation_of_motion_experiment(run, tmp_path):

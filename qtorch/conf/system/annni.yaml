@@ -3,4 +3,4 @@ _target_: qtorch.physics.annni.ANNNI
 spins: 12
 kappa: 0.5  # The next-nearest-neighbour coupling.
 h: 0.5  # The transverse field.
-sweeps: 2  # The depth of the trial circuit.
+sweeps: null  # A number chooses the short, approximate circuit of so many sweeps. See model.complete.

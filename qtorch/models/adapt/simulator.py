@@ -1,11 +1,13 @@
 """An ansatz in the basis of determinants, where each layer is a set of plane rotations by one angle."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from qtorch.models.adapt import bfgs
 from qtorch.models.adapt.bfgs import Point, minimise
@@ -131,3 +133,16 @@ class Simulator:
         gradients = self._space.pool_gradients(self._problem.hamiltonian, state, image)
         spread = math.sqrt(max(0.0, bfgs.dot(image, image) - objective**2))
         return Survey(objective - penalties, objective, spread, gradients)
+
+
+def energy_function(system: ShellModel, excitations: Sequence[Sequence[int]]) -> Callable[[Tensor], Tensor]:
+    """The energy of layers on the lowest determinant, as a function of angles (L,) that has a gradient."""
+    simulator = Simulator(system, system.lowest_determinant())
+    for excitation in excitations:
+        simulator.append(excitation)
+
+    def energy(angles: Tensor) -> Tensor:
+        value, gradient = simulator.objective(angles.detach().cpu().double().numpy())
+        return value + (angles - angles.detach()) @ torch.from_numpy(gradient).to(angles)
+
+    return energy

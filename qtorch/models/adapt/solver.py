@@ -40,7 +40,8 @@ class AdaptVQE(StepwiseModule):
     Args:
         system: The nucleus, after its `setup`.
         target_error: A circuit is finished once it is this near its exact level, as a share of the exact
-            ground-state energy. The exact levels have no other influence. None is the same as 0.
+            ground-state energy, and is in that level: mostly its state, and with its J. The exact levels have
+            no other influence. None is the same as 0.
         max_layers: Or once it has this many layers.
         states: The number of levels to find.
         ansatz: "adapt", or "ucc" for fixed singles and doubles.
@@ -102,13 +103,11 @@ class AdaptVQE(StepwiseModule):
                 growth.add_layer()
                 self._cnots += cnot_count(growth.excitations[-1])
             is_stalled = growth.steepest < STATIONARY
-            if is_finished := (
-                growth.survey.objective - exact[level] <= self.target_error * scale
-                or len(growth.angles) >= self.max_layers
-                or is_stalled
-                or self.ansatz == "ucc"
-            ):
+            must_end = is_stalled or len(growth.angles) >= self.max_layers or self.ansatz == "ucc"
+            ceiling = exact[level] + self.target_error * scale
+            if is_finished := must_end or self._has_arrived(growth, level, ceiling):
                 growth.converge()
+                is_finished = must_end or self._has_arrived(growth, level, ceiling)
             error = abs(growth.survey.energy - exact[level])
             values = {
                 "level": level,
@@ -166,6 +165,12 @@ class AdaptVQE(StepwiseModule):
             for level in range(self.states)
         )
 
+    def _has_arrived(self, growth: Growth, level: int, ceiling: float) -> bool:
+        """A loose target alone could be met by a neighbouring level."""
+        if growth.survey.objective > ceiling:
+            return False
+        return self.system.is_in_level(growth.simulator.state(growth.angles), level)
+
     def _avoided(self) -> list[np.ndarray]:
         return [ansatz.amplitudes(self.system) for ansatz in (*self.levels, *self._eigenstates)]
 
@@ -197,16 +202,18 @@ class AdaptVQE(StepwiseModule):
         return growth
 
     def _finish(self, growth: Growth, is_stalled: bool, ceilings: list[float]) -> None:
-        """Give each next level the lowest circuit so far, unless that is too high and a restart may help."""
+        """Give each next level the lowest circuit so far, unless that misses it and a restart may help."""
         ansatz = Ansatz(self._tried[-1], growth.excitations, growth.angles)
         (self._eigenstates if growth.survey.spread < _EIGENSTATE_SPREAD else self._stalls).append(ansatz)
         self._growth = None
         may_restart = is_stalled and len(self._tried) < min(self.restarts + 1, len(self.system.space))
         while len(self.levels) < self.states and (candidates := self._stalls + self._eigenstates):
-            energies = list(map(self._energy, candidates))
-            if may_restart and min(energies) > ceilings[len(self.levels)]:
+            best, level = min(candidates, key=self._energy), len(self.levels)
+            state = best.amplitudes(self.system)
+            if may_restart and (
+                self.system.energy(state) > ceilings[level] or not self.system.is_in_level(state, level)
+            ):
                 return
-            best = candidates[int(np.argmin(energies))]
             self.levels.append(best)
             self._eigenstates = [ansatz for ansatz in self._eigenstates if ansatz is not best]
             self._stalls, self._tried, may_restart = [], [], True

@@ -13,6 +13,7 @@ from torch import nn
 
 from qtorch import backends
 from qtorch.arguments import Count, Positive, checked
+from qtorch.metrics.energies import half_gap
 from qtorch.models.minimised import OptimizerFactory
 from qtorch.models.rl.agent import AgentSettings, DoubleDQN
 from qtorch.models.rl.curriculum import MovingThreshold, Stage
@@ -62,7 +63,8 @@ class AnsatzSearch(StepwiseModule):
         optimizer: Builds the Q-network's optimiser from its parameters.
         episodes: Circuits to build.
         max_gates: An episode fails at this length.
-        target_error: In the system's unit. The threshold goes no lower.
+        target_error: In the system's unit. The threshold goes no lower. It is cut to half the gap to the next
+            level, which an excited state could otherwise meet.
         reference: What errors count from: the ``"exact"`` energy, or a ``"bound"`` from the Hamiltonian's
             coefficients. With the bound, the result lies within `target_error` of the lowest energy found.
         iterations: The most Newton steps for the angles after each gate.
@@ -96,14 +98,19 @@ class AnsatzSearch(StepwiseModule):
         if system.wires > MAX_WIRES:
             raise ValueError(f"The agent searches circuits of up to {MAX_WIRES} qubits, not {system.wires}.")
         self.system, self.episodes, self.max_gates = system, episodes, max_gates
-        self.target_error, self.knows_exact = target_error, reference == "exact"
-        self.backend = backends.resolve(backend)
+        self.knows_exact, self.backend = reference == "exact", backends.resolve(backend)
 
         terms, self.exact = system.hamiltonian().pauli_rep, float(system.exact_energies()[0])
-        self.environment = Environment(
-            terms.to_mat(range(system.wires)), _TOLERANCE * target_error, iterations
-        )
-        _require_lowest(self.exact, self.environment)
+        matrix = terms.to_mat(range(system.wires))
+        levels = np.linalg.eigvalsh(matrix)
+        _require_lowest(self.exact, levels[0], _TOLERANCE * target_error)
+        if self.knows_exact and (bound := half_gap(levels)) < target_error:
+            log.info(
+                "An excited state could meet the target, so that is lowered to half the gap, %.2g.", bound
+            )
+            target_error = bound
+        self.target_error = target_error
+        self.environment = Environment(matrix, _TOLERANCE * target_error, iterations)
         self.reference = self.exact if self.knows_exact else _lower_bound(terms)
         self.curriculum = curriculum or MovingThreshold()
         self.stage = Stage(self.curriculum.start)
@@ -201,10 +208,9 @@ def _lower_bound(terms: PauliSentence) -> float:
     return float(sum(-abs(weight) if word else np.real(weight) for word, weight in terms.items()))
 
 
-def _require_lowest(exact: float, environment: Environment) -> None:
+def _require_lowest(exact: float, lowest: float, tolerance: float) -> None:
     """Free gates keep no symmetry, so they head for the lowest state of any particle number."""
-    lowest = np.linalg.eigvalsh(environment.hamiltonian)[0]
-    if lowest < exact - environment.tolerance - 1e-9 * abs(exact):
+    if lowest < exact - tolerance - 1e-9 * abs(exact):
         raise ValueError(
             f"This Hamiltonian has a state at {lowest:.6g}, below the physical ground state at {exact:.6g}, "
             "and a circuit of free gates would find that. Add a penalty that lifts it, or use a solver that "

@@ -1,6 +1,7 @@
 """A nucleus in a valence space."""
 
 from functools import cached_property, partial
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from pennylane.fermi import FermiSentence
 from pennylane.operation import Operator
 
 from qtorch.arguments import Number, checked
+from qtorch.checks import LimitError
 from qtorch.physics.paulis import NEGLIGIBLE, hermitian_part, ladder_word
 from qtorch.physics.shell import excitations, kernels
 from qtorch.physics.shell.basis import Sector
@@ -27,12 +29,17 @@ from qtorch.physics.shell.nuclei import parse_nucleus
 from qtorch.physics.shell.nushellx import read_int
 from qtorch.physics.shell.schematic import surface_delta
 from qtorch.physics.shell.snt import read_snt
-from qtorch.physics.shell.space import Space, lowest_states
+from qtorch.physics.shell.space import DEGENERATE, Space, lowest_states
 from qtorch.physics.system import System, TrialState
+
+LEAST_FIDELITY = 0.9
+"""The squared overlap with an exact level that a state needs, to count as that level."""
 
 _SCHEMATIC = "SCHEMATIC surface-delta interaction, fitted to no spectrum. system.interaction=FILE replaces it"
 _ACROSS_SHELLS = "The space spans major shells. Both parities are kept, and so is the centre of mass's motion"
 _TIE = 1e-9  # MeV
+_MAX_COMPLETE_STATES, _LAYERS_PER_STATE = 1000, 3
+_COMPLETE_SPREAD = 0.5  # rad. Near zero, most layers would act on amplitudes that are nearly zero.
 
 
 class ShellModel(System):
@@ -140,10 +147,49 @@ class ShellModel(System):
 
     def trial_state(self) -> TrialState:
         """Unitary coupled cluster with singles and doubles, from the determinant of lowest energy."""
-        start = self.lowest_determinant()
-        layers = excitations.coupled_cluster(self.space.modes, self.space.pool, start).tolist()
+        start, layers = self.lowest_determinant(), self.trial_layers(complete=False)
         angles = torch.zeros(len(layers), dtype=torch.float64)
         return TrialState(partial(excitations.prepare, start, layers), angles, "UCCSD")
+
+    def complete_trial_state(self) -> TrialState:
+        """Unitary coupled cluster, and then generalised doubles: three for each further basis state.
+
+        With so many angles to spare, a descent from random ones finds no minimum but the ground state.
+        """
+        if len(self.space) > _MAX_COMPLETE_STATES:
+            raise LimitError(
+                f"{self.nucleus} has {len(self.space):,} basis states, and a fixed circuit reaches the "
+                f"ground state among at most {_MAX_COMPLETE_STATES:,}. Use model=adapt_vqe."
+            )
+        start, layers = self.lowest_determinant(), self.trial_layers(complete=True)
+        angles = _COMPLETE_SPREAD * torch.randn(len(layers), dtype=torch.float64)
+        return TrialState(partial(excitations.prepare, start, layers), angles, "generalised UCC")
+
+    def trial_layers(self, complete: bool) -> list[list[int]]:
+        """The excitations of `trial_state`, or of `complete_trial_state`."""
+        space = self.space
+        layers = excitations.coupled_cluster(space.modes, space.pool, self.lowest_determinant()).tolist()
+        if complete:
+            acting = [row for row in space.pool.tolist() if len(kernels.excitation_planes(space.words, *row))]
+            # NumPy never changes this generator's numbers, on which saved angles depend.
+            np.random.RandomState(0).shuffle(acting)
+            layers += islice(cycle(acting), _LAYERS_PER_STATE * (len(space) - 1))
+        return layers
+
+    def is_in_level(self, state: np.ndarray, level: int) -> bool:
+        """Whether a normalised state (D,) lies mostly in an exact level, and has its J to within 1/2."""
+        energies, states = self.exact_states(level + 2)
+        energy = energies[level]
+        residual = kernels.apply(self.operator, state) - energy * state
+        if residual @ residual < DEGENERATE**2:  # This spares the search for all of a degenerate level.
+            return True
+        while energies[-1] < energy + DEGENERATE and len(energies) < len(self.space):
+            energies, states = self.exact_states(2 * len(energies))
+        partners = states[abs(energies - energy) < DEGENERATE]
+        overlaps = partners @ state
+        if (weight := overlaps @ overlaps) < LEAST_FIDELITY:
+            return False
+        return abs(self.spin(state) - self.spin(overlaps @ partners / np.sqrt(weight))) < 0.5
 
     def energy(self, state: np.ndarray) -> float:
         """⟨H⟩ of a normalised state (D,)."""

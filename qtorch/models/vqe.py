@@ -16,12 +16,11 @@ from qtorch.arguments import Layers, Positive, checked
 from qtorch.checks import LimitError
 from qtorch.engine.memory import CircuitTooLargeError, memory_limit
 from qtorch.metrics.energies import half_gap, in_level
-from qtorch.models.adapt.simulator import energy_function
+from qtorch.models.adapt.simulator import energy_in_basis
 from qtorch.models.means import Repeats, means_layer, repeats_on
 from qtorch.models.minimised import MinimisedModule, OptimizerFactory
 from qtorch.nn import Ansatz, Brickwork, QuantumLayer, StronglyEntangling
 from qtorch.optim import LBFGS
-from qtorch.physics.shell import ShellModel
 from qtorch.physics.system import System, TrialState
 
 __all__ = ["VQE", "lbfgs_or_adam"]
@@ -157,12 +156,12 @@ class VQE(MinimisedModule):
         self.shots = self.backend.capabilities.shots
         self.target_error, self.repeats = target_error, repeats_on(self.backend, repeats)
         self._is_exact = not (self.shots or self.backend.capabilities.noise)
-        self._has_own_circuit = ansatz is None
         self.complete = self._is_exact if complete is None else complete
         self.state = _variational_state(system, self.backend, self.complete, ansatz, layers)
         self.smaller = nn.ModuleList(
             _variational_state(basis, self.backend, self.complete) for basis in system.smaller_bases()
         )
+        self._own_trial = self.state.trial if ansatz is None else None
         self._quick_energy: Callable[[Tensor], Tensor] | None = None
 
     @property
@@ -174,15 +173,23 @@ class VQE(MinimisedModule):
         """The system's energy on the backend, as a scalar in its unit."""
         return self.state()[0]
 
+    def choose_circuit(self, complete: bool) -> None:
+        """Start again from the system's complete or short circuit, unless another has replaced its own."""
+        if complete != self.complete and self.state.trial is self._own_trial:
+            self.complete, self.state = (
+                complete,
+                _variational_state(self.state.system, self.backend, complete),
+            )
+            self._own_trial = self.state.trial
+
     def fix_objective(self) -> None:
         """There is no data, so every step sees the same function already."""
 
     def on_train_start(self) -> None:
         super().on_train_start()
-        system, is_simulated = self.state.system, self._is_exact and self.backend.capabilities.native
-        # Only the natural gradient must see the QuantumLayer run, and it is none of these optimisers.
-        if self.fixed_objective and is_simulated and self._has_own_circuit and isinstance(system, ShellModel):
-            self._quick_energy = energy_function(system, system.trial_layers(self.complete))
+        # The natural gradient must see the QuantumLayer run, and it is not among these optimisers.
+        if self.fixed_objective and self._is_exact and self.backend.capabilities.native:
+            self._quick_energy = energy_in_basis(self.state.system, self.state.trial.circuit)
 
     def on_train_end(self) -> None:
         self._quick_energy = None
@@ -211,9 +218,8 @@ class VQE(MinimisedModule):
     def _take_circuit(self, state: dict[str, Any], prefix: str, *_: Any) -> None:
         """Saved angles keep their circuit, also on a backend that would have chosen the other one."""
         saved = state.get(f"{prefix}state.layer.angles", self.state.angles)
-        if self._has_own_circuit and saved.shape != self.state.angles.shape:
-            self.complete = not self.complete
-            self.state = _variational_state(self.state.system, self.backend, self.complete)
+        if saved.shape != self.state.angles.shape:
+            self.choose_circuit(complete=not self.complete)
 
     def _loss(self, energy: Tensor) -> Tensor:
         """The states share no angle, so the sum is least where each energy is."""

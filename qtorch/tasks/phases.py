@@ -24,6 +24,11 @@ class PhaseTask(ClassificationTask):
     title = "Phases"
     data_type: ClassVar[type] = PhaseData
 
+    def class_names(self, data: PhaseData) -> list[str]:
+        """The phases, in place of their numbers."""
+        names = dict(enumerate(data.phase_names))
+        return [names.get(label, str(label)) for label in data.classes]  # type: ignore[arg-type]
+
     def has_features(self, data: PhaseData) -> bool:
         return False
 

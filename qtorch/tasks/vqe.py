@@ -52,6 +52,8 @@ class VQETask(EnergyTask):
     def ablate(self, model: VQE, ablation: Ablation) -> None:
         if ablation == "linear":
             raise ValueError("A linear map gives no state, and so no energy. Use frozen or separable.")
+        if ablation == "separable":  # A state that is loaded as amplitudes would stay entangled.
+            model.choose_circuit(complete=False)
         super().ablate(model, ablation)
         for state in model.states if ablation == "separable" else ():  # Observables use the trial circuit.
             state.trial = state.trial._replace(circuit=separable(state.trial.circuit))

@@ -81,7 +81,7 @@ def test_lmg_ground_and_excited_states(run, particles, coupling):
     [
         "system=shell",
         "system=shell system.nucleus=4He",
-        "system=shell system.nucleus=19O",
+        "system=shell system.nucleus=7Li",
         "system=annni",
         "system=annni system.spins=7 system.kappa=0.8 system.h=0.1",
         "system=annni system.spins=6 system.h=0",

@@ -12,7 +12,9 @@ from torch import Tensor
 from qtorch.models.adapt import bfgs
 from qtorch.models.adapt.bfgs import Point, minimise
 from qtorch.physics.shell import ShellModel, kernels
+from qtorch.physics.shell.excitations import prepare
 from qtorch.physics.shell.kernels import TwoBody
+from qtorch.physics.system import System
 
 compiled = partial(kernels.compiled, calls=[bfgs.__file__])
 
@@ -135,9 +137,12 @@ class Simulator:
         return Survey(objective - penalties, objective, spread, gradients)
 
 
-def energy_function(system: ShellModel, excitations: Sequence[Sequence[int]]) -> Callable[[Tensor], Tensor]:
-    """The energy of layers on the lowest determinant, as a function of angles (L,) that has a gradient."""
-    simulator = Simulator(system, system.lowest_determinant())
+def energy_in_basis(system: System, circuit: Callable[..., None]) -> Callable[[Tensor], Tensor] | None:
+    """The energy at angles (L,), with its gradient. None unless `circuit` is a nucleus's excitations."""
+    if not (isinstance(system, ShellModel) and isinstance(circuit, partial) and circuit.func is prepare):
+        return None
+    determinant, excitations = circuit.args
+    simulator = Simulator(system, determinant)
     for excitation in excitations:
         simulator.append(excitation)
 

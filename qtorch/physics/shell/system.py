@@ -147,7 +147,8 @@ class ShellModel(System):
 
     def trial_state(self) -> TrialState:
         """Unitary coupled cluster with singles and doubles, from the determinant of lowest energy."""
-        start, layers = self.lowest_determinant(), self.trial_layers(complete=False)
+        start = self.lowest_determinant()
+        layers = excitations.coupled_cluster(self.space.modes, self.space.pool, start).tolist()
         angles = torch.zeros(len(layers), dtype=torch.float64)
         return TrialState(partial(excitations.prepare, start, layers), angles, "UCCSD")
 
@@ -161,20 +162,14 @@ class ShellModel(System):
                 f"{self.nucleus} has {len(self.space):,} basis states, and a fixed circuit reaches the "
                 f"ground state among at most {_MAX_COMPLETE_STATES:,}. Use model=adapt_vqe."
             )
-        start, layers = self.lowest_determinant(), self.trial_layers(complete=True)
+        space, start = self.space, self.lowest_determinant()
+        acting = [row for row in space.pool.tolist() if len(kernels.excitation_planes(space.words, *row))]
+        # NumPy never changes this generator's numbers, on which saved angles depend.
+        np.random.RandomState(0).shuffle(acting)
+        layers = excitations.coupled_cluster(space.modes, space.pool, start).tolist()
+        layers += islice(cycle(acting), _LAYERS_PER_STATE * (len(space) - 1))
         angles = _COMPLETE_SPREAD * torch.randn(len(layers), dtype=torch.float64)
         return TrialState(partial(excitations.prepare, start, layers), angles, "generalised UCC")
-
-    def trial_layers(self, complete: bool) -> list[list[int]]:
-        """The excitations of `trial_state`, or of `complete_trial_state`."""
-        space = self.space
-        layers = excitations.coupled_cluster(space.modes, space.pool, self.lowest_determinant()).tolist()
-        if complete:
-            acting = [row for row in space.pool.tolist() if len(kernels.excitation_planes(space.words, *row))]
-            # NumPy never changes this generator's numbers, on which saved angles depend.
-            np.random.RandomState(0).shuffle(acting)
-            layers += islice(cycle(acting), _LAYERS_PER_STATE * (len(space) - 1))
-        return layers
 
     def is_in_level(self, state: np.ndarray, level: int) -> bool:
         """Whether a normalised state (D,) lies mostly in an exact level, and has its J to within 1/2."""

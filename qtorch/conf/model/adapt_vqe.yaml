@@ -6,9 +6,9 @@ defaults:
 
 model:
   _target_: qtorch.models.adapt.AdaptVQE
-  target_error: 1.0e-8  # Relative to the exact ground-state energy.
-  max_layers: 2000  # Of each circuit.
-  states: 1  # More finds excited states too.
+  target_error: 1.0e-8  # Relative to the exact ground-state energy. The state must also be the right one.
+  max_layers: 2000  # Of each circuit. With 0 the run only diagonalises.
+  states: 1  # The number of levels to find, up to 20.
   ansatz: adapt  # Or ucc: fixed singles and doubles.
   trotter_steps: 1  # Of the UCC ansatz.
   start: determinant  # Or 2p2h, which adds its two-particle two-hole admixtures.

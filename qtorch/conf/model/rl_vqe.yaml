@@ -9,14 +9,14 @@ tuned: {lr: 0.001}
 
 model:
   _target_: qtorch.models.rl.AnsatzSearch
-  episodes: 2500
-  max_gates: 40
+  episodes: 2500  # Circuits to build.
+  max_gates: 40  # An episode fails at this length.
   target_error: 1.6e-3  # In the system's unit: chemical accuracy, in hartree.
   reference: exact  # Or bound, which keeps the exact energy from the agent.
   iterations: 30  # The most Newton steps for the angles after each gate.
   curriculum:
     _target_: qtorch.models.rl.MovingThreshold
-    start: 0.01
+    start: 0.01  # The first threshold, in the system's unit.
     period: 500  # Episodes between resets to the best error plus the margin.
     margin: 1.0e-3
     successes: 25  # After so many, the threshold drops by a tenth of the margin.

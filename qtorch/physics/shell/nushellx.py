@@ -30,13 +30,13 @@ class _ModelSpace(NamedTuple):
 
 def read_int(path: Path, model_space: Path | None = None) -> Interaction:
     """The interaction in an .int file. By default its `model_space` is the .sp file of the same name."""
-    if model_space is None and not (model_space := path.with_suffix(".sp")).exists() and path.exists():
-        raise ValueError(
-            f"{path} is in NuShellX's format, whose orbits are listed in a separate .sp file, such as sd.sp. "
-            "Name that file with system.model_space=FILE."
-        )
     with open_records(path, "NuShellX .int") as records:
-        space = _read_sp(model_space)
+        if model_space is None and not path.with_suffix(".sp").exists():
+            raise ValueError(
+                f"{path} is in NuShellX's format, whose orbits are listed in a separate .sp file, such as "
+                "sd.sp. Name that file with system.model_space=FILE."
+            )
+        space = _read_sp(model_space or path.with_suffix(".sp"))
         announced, energies, scaling = _header(records, space)
         elements = _two_body(records, space, announced)
     return Interaction(space.core, space.orbits, energies, elements, scaling)

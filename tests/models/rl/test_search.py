@@ -34,6 +34,14 @@ def test_the_agent_learns_the_shortest_circuit(spins):
     assert energy_in_pennylane(model) == pytest.approx(-3, abs=1e-5)
 
 
+def test_a_target_that_an_excited_state_would_meet_is_lowered(spins):
+    # The start |00⟩ is an excited state, 0.001 above |10⟩.
+    torch.manual_seed(0)
+    model = AnsatzSearch(spins(0.0005 * qml.Z(0) - qml.Z(1)), ADAM, episodes=10, max_gates=4)
+    list(model.steps())
+    assert energy_in_pennylane(model) == pytest.approx(-1.0005, abs=1e-4)
+
+
 def test_a_lower_bound_serves_in_place_of_the_exact_energy(spins):
     torch.manual_seed(0)
     system = spins(qml.Z(0) @ qml.Z(1) + qml.X(0) + qml.X(1) + 2 * qml.I(0))

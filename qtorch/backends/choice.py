@@ -11,6 +11,7 @@ from qtorch.backends import batches
 from qtorch.backends.batches import Batching, Reading
 from qtorch.backends.compiled import CompiledCircuit
 from qtorch.backends.protocol import require_output_fits
+from qtorch.backends.replay import multiplier_of
 from qtorch.backends.replayed import ReplayedCircuit
 from qtorch.backends.routing import Router
 from qtorch.checks import LimitError
@@ -103,7 +104,7 @@ class Choice:
             raise UntraceableError(reason)
         if "dtype" in guard.names and inputs.dtype.to_real() != self._dtype:
             raise UntraceableError("it reads a dtype, and the inputs have another than the weights")
-        dense = router.backend_for(qnode.shots).capabilities.takes_matrices
+        backend = router.backend_for(qnode.shots)
         row = torch.empty(inputs.shape[-1:], dtype=inputs.dtype, device=inputs.device)
         try:
             traced = trace(
@@ -113,9 +114,10 @@ class Choice:
                 weights,
                 self._dtype,
                 qnode.device.wires,
-                dense,
+                backend.capabilities.takes_matrices,
                 router.mixed,
                 guard.tensors,
+                multiplier_of(backend),
             )
             if not guard.holds():
                 raise UntraceableError("it changes a list, a dictionary or an array outside itself")

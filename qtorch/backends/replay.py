@@ -19,10 +19,12 @@ from qtorch.circuit.lowering import labels
 from qtorch.circuit.pieces import BoundedCache, Group, Target
 from qtorch.circuit.program import with_per_row
 from qtorch.circuit.prologue import cast
+from qtorch.circuit.readout import Multiplier
 from qtorch.circuit.structure import NUMBER, Structure
 from qtorch.circuit.symbols import UntraceableError
 from qtorch.circuit.trace import PENNYLANE_LOCK, with_deferred_measurements
 from qtorch.engine.direct.executor import LazyExecutor
+from qtorch.engine.observable import PauliSum
 
 MAX_EXPANSIONS = 50
 MAX_DEFERRED_WIRES = 24
@@ -45,7 +47,7 @@ class Plan:
 
     def tensor(self, group: Group, values: Sequence[Any]) -> Tensor:
         """One group of a tape's ``values``, with any rows first."""
-        (origin, per_row, is_complex, shape), (dtype, device, _) = group.slot, self.target
+        (origin, per_row, is_complex, shape), (dtype, device, *_) = group.slot, self.target
         members = [values[place] for place in group.places]
         if origin == NUMBER:
             array = np.array(members, complex if is_complex else float)
@@ -60,7 +62,7 @@ class Plan:
 
     def results(self, tapes: Sequence[Sequence[Tensor]], rows: int) -> list[Tensor]:
         """Each measurement's result ``(tapes * rows, *shape)``, from the groups' tensors of each tape."""
-        assembly, total, (dtype, device, _) = self.assembly, len(tapes) * rows, self.target
+        assembly, total, (dtype, device, *_) = self.assembly, len(tapes) * rows, self.target
         if torch.is_autocast_enabled(device.type):
             with torch.autocast(device.type, enabled=False):
                 return self.results(tapes, rows)
@@ -83,7 +85,7 @@ class Plan:
         return next(reversed(self._runners.values())).explain(rows)
 
     def _runner(self, per_row: tuple[bool, ...]) -> Runner:
-        program, (dtype, device, _) = with_per_row(self.assembly.program, per_row), self.target
+        program, (dtype, device, *_) = with_per_row(self.assembly.program, per_row), self.target
         plan = partial(self._backend.runner, program, dtype, device)
         if _is_exact_engine(self._backend) and not program.is_noisy:
             return LazyExecutor(program, dtype, device, plan, self._may_defer)
@@ -116,6 +118,7 @@ class Replayer:
         self.backend, self._mixed, self._may_defer = backend, mixed, may_defer
         self._wires = None if wires is None else tuple(wires)
         self._dense = backend.capabilities.takes_matrices
+        self._multiplier = multiplier_of(backend)
         # Programs often make a device for each circuit, so the plain engine's plans serve the whole process.
         self._own_plans = None if backend is EXACT else BoundedCache()
 
@@ -125,7 +128,7 @@ class Replayer:
         for expansions in range(MAX_EXPANSIONS):
             structure = Structure(tape.operations, tape.measurements)
             dtype = dtype or (structure.dtype if structure.has_tensors else None)
-            target = Target(dtype or torch.float64, structure.device, self._dense)
+            target = Target(dtype or torch.float64, structure.device, self._dense, self._multiplier)
             key: tuple = (structure.operations, structure.measurements, target)
             key += (self._wires, self._mixed, self._may_defer, not expansions)
             plan = plans.get(key, partial(self._plan, tape, structure, target, not expansions))
@@ -194,6 +197,11 @@ def run_together(tapes: Sequence[BoundTape]) -> list[list[Tensor]]:
         for place, own in zip(places, zip(*apart, strict=True), strict=True):
             results[place] = list(own)
     return results
+
+
+def multiplier_of(backend: Backend) -> Multiplier | None:
+    """What applies a long observable to this backend's states, if it gives any that the engine can use."""
+    return PauliSum if _is_exact_engine(backend) else None
 
 
 def _is_exact_engine(backend: Backend) -> bool:

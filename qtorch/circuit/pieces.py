@@ -15,7 +15,7 @@ from qtorch.checks import LimitError
 from qtorch.circuit.lowering import Lowering
 from qtorch.circuit.program import Gate, Operand, Preparation, Reflection, Rotation
 from qtorch.circuit.prologue import Prologue
-from qtorch.circuit.readout import Measurer
+from qtorch.circuit.readout import Measurer, Multiplier
 from qtorch.circuit.recorder import Recorder
 from qtorch.circuit.structure import SIMPLE_GATES, Slot, rebuilt, simple_gate
 from qtorch.circuit.symbols import SymbolTable, UntraceableError
@@ -27,11 +27,15 @@ BYTES_PER_GATE = 256
 
 
 class Target(NamedTuple):
-    """What tapes are lowered for. Without ``dense``, fixed matrices become rotations."""
+    """What tapes are lowered for. Without ``dense``, fixed matrices become rotations.
+
+    ``multiplier`` is as for `Measurer`.
+    """
 
     dtype: torch.dtype
     device: torch.device
     dense: bool
+    multiplier: Multiplier | None
 
 
 class Group(NamedTuple):
@@ -172,7 +176,7 @@ def measurement_piece(
             each if each.obs is None else kind(obs=rebuilt(each.obs, key, values))
             for each, (kind, key) in zip(measurements, keys, strict=True)
         ]
-        return {"measurer": Measurer(lowering, renewed, noisy, mixed)}
+        return {"measurer": Measurer(lowering, renewed, noisy, mixed, target.multiplier)}
 
     return _cached(("end", wires, noisy, mixed, *keys), slots, target, wires, lower)
 

@@ -19,9 +19,14 @@ MAX_DECOMPOSED_WIRES = 4
 """A fixed observable on up to this many wires is measured as Pauli words; a wider one from the state."""
 MAX_MATRIX_WIRES = 12
 MAX_SQUARED_TERMS = 300
+"""A variance is the mean of the squared observable, word by word, for up to this many terms."""
+FEW_TERMS, CHAIN_WIRES, TERMS_PER_WIRE, MAX_MULTIPLIED_WIRES = 16, 13, 3, 24
+"""The limits of `_is_long`."""
 
 Finish = Callable[[Tensor, Sequence[Tensor]], Tensor]
 """Takes what was measured, with the rows first, and the program's operands."""
+Multiplier = Callable[[int, Sequence[Term]], Callable[[Tensor], Tensor]]
+"""Makes a function that multiplies the columns of a state, on so many wires, by a sum of terms."""
 
 
 class Readout(NamedTuple):
@@ -58,16 +63,24 @@ class Measurer:
 
     ``gates`` must run after the circuit's own. The state of a ``noisy`` circuit is a density matrix, and so
     is the result of ``qml.state()`` if it is ``mixed``. Imaginary coefficients are dropped, as in TorchLayer,
-    and ``is_hermitian`` is then false.
+    and ``is_hermitian`` is then false. A backend that gives the state may have a ``multiplier``.
     """
 
-    def __init__(self, lowering: Lowering, measurements: Sequence[Any], noisy: bool, mixed: bool) -> None:
+    def __init__(
+        self,
+        lowering: Lowering,
+        measurements: Sequence[Any],
+        noisy: bool,
+        mixed: bool,
+        multiplier: Multiplier | None,
+    ) -> None:
         self.terms: list[Term] = []
         self.marginals: list[Marginal] = []
         self.gates: list[Gate] = []
         self.columns = self.sparse_bytes = 0
         self.is_hermitian = True
         self._lowering, self._noisy, self._mixed = lowering, noisy, noisy or mixed
+        self._multiplier = None if noisy else multiplier
         if len(measurements) == 1 and type(only := measurements[0]) is mp.ProbabilityMP and only.obs:
             self.gates = lowering.gates(only.diagonalizing_gates())
             measurements = [qml.probs(wires=only.wires)]
@@ -117,14 +130,20 @@ class Measurer:
             return words.then(lambda means, _: states.density_from_paulis(means), shape)
         return self._state().then(lambda state, _: states.reduced_density(state, positions), shape)
 
+    def _terms(self, sentence: Any) -> list[Term]:
+        """The terms that give a sentence's mean in the next column."""
+        terms, number = [], self._lowering.number
+        for word, coefficient in sentence.items():
+            pairs = tuple((number[label], letter) for label, letter in word.items())
+            self.is_hermitian &= abs(complex(coefficient).imag) < 1e-6
+            if weight := complex(coefficient).real:
+                terms.append(Term(self.columns, weight, pairs))
+        return terms
+
     def _expectations(self, sentences: list[Any], finish: Finish | None = None) -> Readout:
-        first, number = self.columns, self._lowering.number
+        first = self.columns
         for sentence in sentences:
-            for word, coefficient in sentence.items():
-                pairs = tuple((number[label], letter) for label, letter in word.items())
-                self.is_hermitian &= abs(complex(coefficient).imag) < 1e-6
-                if weight := complex(coefficient).real:
-                    self.terms.append(Term(self.columns, weight, pairs))
+            self.terms += self._terms(sentence)
             self.columns += 1
         return Readout(first, len(sentences), (), finish)
 
@@ -132,6 +151,10 @@ class Measurer:
         sentence = self._sentence(observable)
         if sentence is not None and not variance:
             return self._expectations([sentence])
+        wires = self._lowering.number
+        if sentence is not None and self._multiplier and _is_long(sentence, len(wires)):
+            multiply = self._multiplier(len(wires), self._terms(sentence))
+            return self._marginal(wires, amplitudes=True).then(partial(_variance, multiply))
         if sentence is not None and len(sentence) <= MAX_SQUARED_TERMS:
             return self._expectations([sentence, sentence @ sentence], lambda m, _: m[:, 1] - m[:, 0] ** 2)
         if not variance and (weighted := self._weighted_sentences(observable)):
@@ -185,6 +208,23 @@ def _diagonal_observable(measurement: Any) -> Any:
         raise UntraceableError("it combines too many mid-circuit measurements")
     values = qml.math.cast(measurement.eigvals(), float)
     return qml.Hermitian(qml.math.diag(values), measurement.wires)
+
+
+def _is_long(sentence: Any, wires: int) -> bool:
+    """Whether a Hermitian sum's variance comes cheaper from the state than from the words of its square.
+
+    Their number is quadratic in the terms. But words need no state vector, which pays on a wide chain.
+    """
+    if any(abs(complex(coefficient).imag) > 1e-12 for coefficient in sentence.values()):
+        return False
+    if wires > MAX_MULTIPLIED_WIRES:
+        return len(sentence) > MAX_SQUARED_TERMS
+    return len(sentence) > (FEW_TERMS if wires < CHAIN_WIRES else TERMS_PER_WIRE * wires)
+
+
+def _variance(multiply: Callable[[Tensor], Tensor], state: Tensor, operands: Sequence[Tensor]) -> Tensor:
+    image = multiply(state)
+    return (image * image).sum(1) - (state * image).sum(1) ** 2
 
 
 def _as_complex(columns: Tensor, operands: Sequence[Tensor]) -> Tensor:

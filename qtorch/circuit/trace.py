@@ -16,7 +16,7 @@ from qtorch.circuit.pennylane_internals import amplitudes_left_raw, treated_as_a
 from qtorch.circuit.program import Channel, Program
 from qtorch.circuit.prologue import Prologue
 from qtorch.circuit.randomness import preserved_randomness
-from qtorch.circuit.readout import Measurer, Readout
+from qtorch.circuit.readout import Measurer, Multiplier, Readout
 from qtorch.circuit.recorder import Recorder
 from qtorch.circuit.symbols import SymbolTable, UntraceableError
 from qtorch.torch_internals import outside_transforms
@@ -54,12 +54,13 @@ def trace(
     dense: bool = True,
     mixed: bool = False,
     constants: Iterable[Tensor] = (),
+    multiplier: Multiplier | None = None,
 ) -> Trace:
     """Trace a pure function for rows shaped like ``row``, without reading values. Raises `UntraceableError`.
 
     A function that fails on a plain row, because it writes ``inputs[:, i]``, gets a batch of one instead.
-    Without ``dense``, the program has no `Unitary` gates. ``mixed`` is as for `Measurer`. The function may
-    not change the tensors ``constants``.
+    Without ``dense``, the program has no `Unitary` gates. ``mixed`` and ``multiplier`` are as for
+    `Measurer`. The function may not change the tensors ``constants``.
     """
     errors: list[Exception] = []
     for shape in (tuple(row.shape), (1, *row.shape)):
@@ -71,7 +72,13 @@ def trace(
             arguments = {name: recorder.argument(tuple(each.shape), dtype) for name, each in weights.items()}
             try:
                 return _record(
-                    recorder, function, {input_name: inputs, **arguments}, device_wires, dense, mixed
+                    recorder,
+                    function,
+                    {input_name: inputs, **arguments},
+                    device_wires,
+                    dense,
+                    mixed,
+                    multiplier,
                 )
             except LimitError:
                 raise
@@ -135,6 +142,7 @@ def _record(
     device_wires: Sequence | None,
     dense: bool,
     mixed: bool,
+    multiplier: Multiplier | None,
 ) -> Trace:
     def is_raw(state: Any, wires: int, pad_with: Any) -> bool:
         if not recorder.follows(state):
@@ -157,9 +165,8 @@ def _record(
         tape = with_deferred_measurements(tape)
         lowering = Lowering(recorder, wire_order(tape, device_wires), dense)
         preparation, gates = lowering.circuit(tape.operations)
-        measurer = Measurer(
-            lowering, tape.measurements, any(isinstance(gate, Channel) for gate in gates), mixed
-        )
+        noisy = any(isinstance(gate, Channel) for gate in gates)
+        measurer = Measurer(lowering, tape.measurements, noisy, mixed, multiplier)
 
     table = recorder.table
     program = Program(

@@ -6,7 +6,8 @@ What `jets` cannot run goes through `eager`.
 """
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial, reduce
 from itertools import compress
@@ -77,7 +78,7 @@ def _transformable(request: Request, operands: Sequence[Tensor]) -> Tensor:
     return _Derivative.apply(request, *operands)
 
 
-def _plain(tensor: Tensor) -> Tensor:
+def as_memory(tensor: Tensor) -> Tensor:
     """The tensor as plain memory: torch may hold a negation, or all zeros, as a flag alone."""
     if tensor.is_neg() or is_lazy_zero(tensor):
         return (torch.zeros(tensor.shape, dtype=tensor.dtype, device=tensor.device) + tensor).contiguous()
@@ -103,7 +104,7 @@ class _Values(torch.autograd.Function):
             return None, *_gradients(request, ctx.needs_input_grad[1:], cotangent, operands)
         if not all(map(Tensor.is_contiguous, operands)):  # A hook on saved tensors may give others.
             operands = list(map(Tensor.contiguous, operands))
-        return None, *simulator.backward(operands, rows, _plain(cotangent), ctx.needs_input_grad[1:], kept)
+        return None, *simulator.backward(operands, rows, as_memory(cotangent), ctx.needs_input_grad[1:], kept)
 
 
 # `Function.apply` only adds checks for ``torch.func`` to this, and they cost a tenth of a small step.
@@ -188,15 +189,22 @@ def _pull_gradients(
     return [along, *_pull_back(request, needed[1:], cotangent, further)]
 
 
-def _nesting(rule: Callable[..., Any]) -> Callable[..., Any]:
+@contextmanager
+def in_outer_forward_mode() -> Iterator[None]:
     """Let an outer forward mode see inside a ``jvp`` rule, where torch would give it zeros.
 
     Leaving inference mode is torch's one public way to turn forward mode back on.
     """
+    is_recording = torch.is_grad_enabled()
+    with torch.inference_mode(False), torch.set_grad_enabled(is_recording):
+        yield
+
+
+def _nesting(rule: Callable[..., Any]) -> Callable[..., Any]:
+    """A ``jvp`` rule, from a function of the request, the saved tensors and the tangents."""
 
     def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> Any:
-        is_recording = torch.is_grad_enabled()
-        with torch.inference_mode(False), torch.set_grad_enabled(is_recording):
+        with in_outer_forward_mode():
             primals = [None if each is None else unpack_dual(each).primal for each in ctx.saved_tensors]
             return rule(ctx.request, primals, tangents)
 
@@ -207,7 +215,8 @@ def _all_plain(request: Request, tensors: Tensors) -> Tensors:
     """The tensors as the kernels read them. Torch lets a tangent have another dtype than its operand."""
     dtype = request.simulator.dtype
     return [
-        None if each is None else _plain(each if each.dtype == dtype else each.to(dtype)) for each in tensors
+        None if each is None else as_memory(each if each.dtype == dtype else each.to(dtype))
+        for each in tensors
     ]
 
 

@@ -22,7 +22,7 @@ from qtorch.backends.replay import EXACT, BoundTape, Replayer, run_together
 from qtorch.backends.results import in_precision, map_results
 from qtorch.checks import LimitError
 from qtorch.circuit.pennylane_internals import attach_debugger, debugger_of, generator_of, jax_key
-from qtorch.circuit.structure import Structure
+from qtorch.circuit.structure import TensorKinds
 from qtorch.circuit.symbols import UntraceableError
 
 log = logging.getLogger(__name__)
@@ -146,11 +146,10 @@ class QTorchQubit(qml.devices.DefaultQubit):
             return None
 
     def _sampled(self, tape: Any, config: Any) -> Any:
-        structure = Structure(tape.operations, tape.measurements)
         if sampling.needs_shift_rule(tape, config):
             return self._shifted(tape, config)
         results = sampling.sampled(tape, self.wires, generator_of(self))
-        return map_results(lambda each: _converted(each, structure, config), results)
+        return _all_converted(results, tape, config)
 
     def _shifted(self, tape: Any, config: Any) -> Any:
         """Leave the gradient to PennyLane's parameter shift, whose tapes come back to this device."""
@@ -178,10 +177,7 @@ class QTorchQubit(qml.devices.DefaultQubit):
             (tape,), _ = qml.transforms.convert_to_numpy_parameters(tape)
             own = replace(own, interface=Interface.NUMPY)
         tapes, join = device.preprocess_transforms(own)([tape])
-        structure = Structure(tape.operations, tape.measurements)
-        return map_results(
-            lambda each: _converted(each, structure, config), join(device.execute(tapes, own))[0]
-        )
+        return _all_converted(join(device.execute(tapes, own))[0], tape, config)
 
 
 def _hermitian(bound: BoundTape) -> BoundTape:
@@ -196,14 +192,19 @@ def _traced(bound: BoundTape) -> list[Any]:
     return traced_results(bound, library.stack, library.apply)
 
 
-def _converted(result: Any, structure: Structure, config: Any) -> Any:
+def _all_converted(results: Any, tape: Any, config: Any) -> Any:
+    kinds = TensorKinds(tape.get_parameters(trainable_only=False))
+    return map_results(lambda each: _converted(each, kinds, config), results)
+
+
+def _converted(result: Any, kinds: TensorKinds, config: Any) -> Any:
     """A result as the array, and in the precision, that the caller expects."""
     if not isinstance(result, Tensor | np.ndarray | np.generic | float):  # Counts, or a value being traced.
         return result
-    if structure.has_tensors or (config.interface is Interface.TORCH and not config.convert_to_numpy):
+    if kinds.has_tensors or (config.interface is Interface.TORCH and not config.convert_to_numpy):
         tensor = torch.as_tensor(np.asarray(result) if isinstance(result, float) else result)
         is_whole = not (tensor.is_floating_point() or tensor.is_complex())
-        return (tensor if is_whole else in_precision(tensor, structure.dtype)).to(structure.device)
+        return (tensor if is_whole else in_precision(tensor, kinds.dtype)).to(kinds.device)
     array = result.numpy() if isinstance(result, Tensor) else np.asarray(result)
     if config.gradient_method != "backprop" or config.interface is Interface.NUMPY:
         return array[()]

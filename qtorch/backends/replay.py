@@ -169,10 +169,7 @@ class Replayer:
             wires = self._wires and qml.wires.Wires(self._wires)
             return qml.devices.preprocess.device_resolve_dynamic_wires(tape, wires, allow_resets=False)[0][0]
         if qml.ops.MidMeasure in kinds:
-            deferred = with_deferred_measurements(tape)
-            if len(deferred.wires) > max(MAX_DEFERRED_WIRES, len(tape.wires)):
-                raise UntraceableError("it measures and reuses wires too often to give each reading its own")
-            return deferred
+            return deferred_within(tape, MAX_DEFERRED_WIRES)
         return expanded(tape, unlowered, self._dense)
 
 
@@ -197,6 +194,19 @@ def run_together(tapes: Sequence[BoundTape]) -> list[list[Tensor]]:
         for place, own in zip(places, zip(*apart, strict=True), strict=True):
             results[place] = list(own)
     return results
+
+
+def deferred_within(tape: Any, most_wires: int) -> Any:
+    """The tape with its mid-circuit measurements deferred, unless their new wires make it wider than this."""
+    deferred = with_deferred_measurements(tape)
+    if len(deferred.wires) > max(most_wires, len(tape.wires)):
+        raise UntraceableError("it measures and reuses wires too often to give each reading its own")
+    return deferred
+
+
+def is_trained(values: Sequence[Any]) -> bool:
+    """Whether torch expects a gradient for any of the values."""
+    return torch.is_grad_enabled() and any(isinstance(each, Tensor) and each.requires_grad for each in values)
 
 
 def multiplier_of(backend: Backend) -> Multiplier | None:

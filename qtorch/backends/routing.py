@@ -9,7 +9,7 @@ from pennylane import measurements as mp
 
 from qtorch.backends.device import EXACT_SIMULATORS, require_state
 from qtorch.backends.protocol import Backend
-from qtorch.backends.replay import EXACT, BoundTape, Plan, Replayer, run_together
+from qtorch.backends.replay import EXACT, BoundTape, Plan, Replayer, is_trained, run_together
 from qtorch.circuit.pennylane_internals import device_seed, is_wrapped_device
 from qtorch.circuit.symbols import NeedsMatrixError, UntraceableError
 from qtorch.circuit.trace import PENNYLANE_LOCK
@@ -113,7 +113,7 @@ class Router:
         if (
             isinstance(reason, NeedsMatrixError)
             and not backpropagates
-            and _is_trained(tape.get_parameters(False))
+            and is_trained(tape.get_parameters(False))
         ):
             raise ValueError(
                 f"This circuit has no gradient on {backend.describe()}, because {reason}. Use backend=native."
@@ -139,7 +139,7 @@ class Router:
             not tape.shots and device.name in EXACT_SIMULATORS and method in ("best", "backprop", "adjoint")
         )
         # PennyLane's gradient transforms refuse to differentiate broadcast parameters.
-        if not is_exact and any(op.batch_size and _is_trained(op.data) for op in tape.operations):
+        if not is_exact and any(op.batch_size and is_trained(op.data) for op in tape.operations):
             tapes, join = qml.transforms.broadcast_expand(tape)
         with PENNYLANE_LOCK, qml.QueuingManager.stop_recording(), torch.autocast("cpu", enabled=False):
             for each in tapes:
@@ -163,8 +163,4 @@ def _is_trained_wide_matrix(op: Any) -> bool:
     """PennyLane would shift the angles of its decomposition, which is not differentiable."""
     if isinstance(op, qml.ops.Controlled | qml.ops.Adjoint):
         return _is_trained_wide_matrix(op.base)
-    return isinstance(op, qml.QubitUnitary) and len(op.wires) > 1 and _is_trained(op.data)
-
-
-def _is_trained(values: Sequence[Any]) -> bool:
-    return torch.is_grad_enabled() and any(getattr(each, "requires_grad", False) for each in values)
+    return isinstance(op, qml.QubitUnitary) and len(op.wires) > 1 and is_trained(op.data)

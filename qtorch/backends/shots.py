@@ -9,9 +9,8 @@ import torch
 from pennylane import measurements as mp
 from pennylane.devices import qubit, qubit_mixed
 
-from qtorch.backends.replay import EXACT, Replayer, run_together
+from qtorch.backends.replay import EXACT, Replayer, deferred_within, is_trained, run_together
 from qtorch.circuit.symbols import UntraceableError
-from qtorch.circuit.trace import with_deferred_measurements
 
 MAX_PREPARED_WIRES = 6
 """Estimates prepare amplitudes with gates, which beyond this width costs more than drawing single shots."""
@@ -38,19 +37,12 @@ def needs_only_counts(tape: Any) -> bool:
 
     wide = any(isinstance(op, qml.StatePrep) and len(op.wires) > MAX_PREPARED_WIRES for op in tape.operations)
     plain = not tape.shots.has_partitioned_shots and all(map(is_counted, tape.measurements))
-    return plain and (not wide or _has_gradients(tape))
+    return plain and (not wide or is_trained(tape.get_parameters(trainable_only=False)))
 
 
 def needs_shift_rule(tape: Any, config: Any) -> bool:
     """Whether PennyLane expects results with gradients from the device."""
-    return config.gradient_method == "backprop" and _has_gradients(tape)
-
-
-def _has_gradients(tape: Any) -> bool:
-    values = tape.get_parameters(trainable_only=False)
-    return torch.is_grad_enabled() and any(
-        isinstance(each, torch.Tensor) and each.requires_grad for each in values
-    )
+    return config.gradient_method == "backprop" and is_trained(tape.get_parameters(trainable_only=False))
 
 
 def is_mixed(tape: Any) -> bool:
@@ -67,10 +59,7 @@ def sampled(tape: Any, device_wires: Sequence[Hashable] | None, generator: np.ra
         tapes, join = qml.transforms.broadcast_expand(tape)
         return join([sampled(each, device_wires, generator) for each in tapes])
     (tape,), _ = qml.devices.preprocess.validate_device_wires(tape, device_wires, name="qtorch.qubit")
-    deferred = with_deferred_measurements(tape)
-    if len(deferred.wires) > max(MAX_SAMPLED_WIRES, len(tape.wires)):
-        raise UntraceableError("it measures and reuses wires too often to give each reading its own")
-    tape = deferred.map_to_standard_wires()
+    tape = deferred_within(tape, MAX_SAMPLED_WIRES).map_to_standard_wires()
 
     wires = len(tape.wires)
     replayer = Replayer(EXACT, range(wires), may_defer=True)

@@ -78,7 +78,34 @@ class _OpaqueError(Exception):
     pass
 
 
-class Structure:
+class TensorKinds:
+    """The precision and the ``device`` that the torch tensors among a tape's numbers call for."""
+
+    def __init__(self, values: Sequence[Any] = ()) -> None:
+        self.device = torch.device("cpu")
+        self._dtypes: set[torch.dtype] = set()
+        for value in values:
+            if isinstance(value, Tensor):
+                self._note(value)
+
+    @property
+    def has_tensors(self) -> bool:
+        """Whether any of the numbers is a torch tensor."""
+        return bool(self._dtypes)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """float32 if there are floating-point tensors and none in double precision, and otherwise float64."""
+        floats = [each.to_real() for each in self._dtypes if each.is_floating_point or each.is_complex]
+        return torch.float32 if floats and torch.float64 not in floats else torch.float64
+
+    def _note(self, tensor: Tensor) -> None:
+        self._dtypes.add(tensor.dtype)
+        if not tensor.is_cpu:
+            self.device = tensor.device
+
+
+class Structure(TensorKinds):
     """What a tape does, as hashable ``operations`` and ``measurements``, with its ``values`` taken out.
 
     ``slots`` describes each value, and ``ends`` says how many there are after each operation. ``rows`` is the
@@ -86,27 +113,15 @@ class Structure:
     """
 
     def __init__(self, operations: Sequence[Any], measurements: Sequence[Any]) -> None:
+        super().__init__()
         self.values: list[Any] = []
         self.slots: list[Slot] = []
         self.ends: list[int] = []
         self.rows: int | None = None
         self.is_foreign = False
-        self.device = torch.device("cpu")
-        self._dtypes: set[torch.dtype] = set()
         self._has_tangents = in_forward_mode()
         self.operations = tuple(map(self._operation, operations))
         self.measurements = tuple(map(self._measurement, measurements))
-
-    @property
-    def has_tensors(self) -> bool:
-        """Whether any of its numbers is a torch tensor."""
-        return bool(self._dtypes)
-
-    @property
-    def dtype(self) -> torch.dtype:
-        """float32 if it has floating-point tensors and none in double precision, and otherwise float64."""
-        floats = [each.to_real() for each in self._dtypes if each.is_floating_point or each.is_complex]
-        return torch.float32 if floats and torch.float64 not in floats else torch.float64
 
     def _operation(self, op: Any) -> Any:
         try:
@@ -177,9 +192,7 @@ class Structure:
         if isinstance(value, float | int | complex | np.ndarray):
             return NUMBER
         if isinstance(value, Tensor):
-            self._dtypes.add(value.dtype)
-            if not value.is_cpu:
-                self.device = value.device
+            self._note(value)
             return TRAINED if value.requires_grad or self._has_tangents or is_transformed(value) else TENSOR
         if qml.math.get_interface(value) in ("autograd", "jax") and qml.math.requires_grad(value):
             self.is_foreign = True

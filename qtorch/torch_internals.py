@@ -1,6 +1,6 @@
-"""Every private part of torch that qtorch uses. None has a public equivalent, so torch's version is capped.
+"""The private parts of torch that qtorch uses. None has a public equivalent, so torch's version is capped.
 
-Check each of them before raising the cap in pyproject.toml.
+Check each of them, and ``engine/applying.py``, before raising the cap in pyproject.toml.
 """
 
 import builtins

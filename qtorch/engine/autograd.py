@@ -5,10 +5,8 @@ are again of these two kinds. With no direction they come from the planned kerne
 What `jets` cannot run goes through `eager`.
 """
 
-import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial, reduce
 from itertools import compress
 from operator import add
@@ -18,6 +16,7 @@ import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
+from qtorch.engine.applying import apply
 from qtorch.engine.fallback import eager_derivative, eager_gradients, filled, push_forward
 from qtorch.engine.request import (
     Request,
@@ -25,7 +24,6 @@ from qtorch.engine.request import (
     Tensors,
     any_given,
     fold_all,
-    is_batched_by_autograd,
     unfold_gradients,
 )
 from qtorch.torch_internals import (
@@ -74,8 +72,8 @@ def _transformable(request: Request, operands: Sequence[Tensor]) -> Tensor:
     if request.rows * request.simulator.program.columns == 1 and torch.is_grad_enabled():
         wanted = tuple([each.requires_grad and is_transformed(each) for each in operands])
         if any(wanted):
-            return _OutputsAndGradients.apply(replace(request, wanted=wanted), *operands)[0]
-    return _Derivative.apply(request, *operands)
+            return apply(_OutputsAndGradients, request.wanting(wanted), *operands)[0]
+    return apply(_Derivative, request, *operands)
 
 
 def as_memory(tensor: Tensor) -> Tensor:
@@ -123,8 +121,8 @@ def _gradients(
     """The gradient of ``cotangent . derivative`` for each ``wanted`` operand, and None for the others."""
     if not any(wanted):
         return [None] * len(wanted)
-    request = Request(request.simulator, request.rows, request.shape, request.per_row, tuple(wanted))
-    if is_batched_by_autograd([cotangent]):
+    request = request.wanting(tuple(wanted))
+    if is_legacy_batched(cotangent):
         return _spread(eager_gradients(request)(cotangent, *filled(tensors, tensors[: len(wanted)])), wanted)
     return _spread(_Gradients.call(request, cotangent, *tensors), wanted)
 
@@ -157,7 +155,7 @@ def _push_derivative(request: Request, tensors: Tensors, tangents: Tensors) -> T
     if request.needs_torch(tangents):
         primals = filled(tensors, tensors[: len(request.per_row)])
         return push_forward(eager_derivative(request), primals, filled(tangents, primals))
-    return reduce(add, (_Derivative.apply(request, *each) for each in _varied(request, tensors, tangents)))
+    return reduce(add, (apply(_Derivative, request, *each) for each in _varied(request, tensors, tangents)))
 
 
 def _push_gradients(request: Request, saved: Tensors, tangents: Tensors) -> tuple[Tensor, ...]:
@@ -166,9 +164,9 @@ def _push_gradients(request: Request, saved: Tensors, tangents: Tensors) -> tupl
     if request.needs_torch(tangents):
         primals = cotangent, *filled(tensors, tensors[: len(request.per_row)])
         return push_forward(eager_gradients(request), primals, filled(tangents, primals))
-    terms = [_Gradients.apply(request, cotangent, *each) for each in _varied(request, tensors, tangents[1:])]
+    terms = [apply(_Gradients, request, cotangent, *each) for each in _varied(request, tensors, tangents[1:])]
     if tangents[0] is not None:
-        terms.append(_Gradients.apply(request, tangents[0], *tensors))
+        terms.append(apply(_Gradients, request, tangents[0], *tensors))
     return tuple(reduce(add, each) for each in zip(*terms, strict=True))
 
 
@@ -185,7 +183,7 @@ def _pull_gradients(
         return _spread(list(compress(pull_back(filled(pulled, outputs)), needed)), needed)
     # What a gradient is multiplied with is one more direction.
     further = (*tensors, *_spread(pulled, request.wanted))
-    along = _Derivative.call(replace(request, wanted=()), *further) if needed[0] else None
+    along = _Derivative.call(request.wanting(()), *further) if needed[0] else None
     return [along, *_pull_back(request, needed[1:], cotangent, further)]
 
 
@@ -223,10 +221,6 @@ def _all_plain(request: Request, tensors: Tensors) -> Tensors:
 class _Composable(torch.autograd.Function):
     """A function of a `Request` and tensors, which ``torch.func`` can transform."""
 
-    def __init_subclass__(cls) -> None:
-        # `Function.apply` would work this out again at every call, for a tenth of the time of a small one.
-        vars(cls.forward)["__signature__"] = inspect.signature(cls.forward)
-
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple, output: Any) -> None:
         ctx.request, *tensors = inputs
@@ -237,16 +231,13 @@ class _Composable(torch.autograd.Function):
     @classmethod
     def call(cls, request: Request, *tensors: Tensor | None) -> Any:
         """`apply`, or just `forward` where nothing could record the call."""
+        if inside_transform() or in_forward_mode():
+            return apply(cls, request, *tensors)
         is_recording = torch.is_grad_enabled()
-        is_watched = (
-            inside_transform()
-            or in_forward_mode()
-            or any(
-                each is not None and ((is_recording and each.requires_grad) or is_transformed(each))
-                for each in tensors
-            )
-        )
-        return (cls.apply if is_watched else cls.forward)(request, *tensors)
+        for each in tensors:
+            if each is not None and ((is_recording and each.requires_grad) or is_transformed(each)):
+                return apply(cls, request, *tensors)
+        return cls.forward(request, *tensors)
 
 
 class _Derivative(_Composable):
@@ -305,7 +296,7 @@ class _Gradients(_Composable):
 
 
 def _push_both(request: Request, operands: Tensors, tangents: Tensors) -> tuple[Tensor, ...]:
-    change = _push_derivative(replace(request, wanted=()), operands, tangents)
+    change = _push_derivative(request.wanting(()), operands, tangents)
     return change, *_push_gradients(request, [request.ones(), *operands], [None, *tangents])
 
 

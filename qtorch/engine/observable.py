@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from qtorch.circuit.program import ComplexOperand, Operand, Preparation, Program, Term
+from qtorch.engine.applying import apply
 from qtorch.engine.autograd import as_memory, in_outer_forward_mode
 from qtorch.engine.executor import simulator_type
 from qtorch.engine.simulator import Simulator
@@ -45,7 +46,7 @@ class PauliSum:
         """The same for all the words but the empty one."""
         if torch.compiler.is_exporting() or is_legacy_batched(states) or not simulator_type(states.device):
             return self._in_torch(states)
-        return _Product.apply(self, states)
+        return apply(_Product, self, states)
 
     def in_kernels(self, states: Tensor) -> Tensor:
         """`without_identity`, outside autograd."""

@@ -23,7 +23,7 @@ Tensors = Sequence[Any]
 _jet_simulators: WeakKeyDictionary[Simulator, JetSimulator | None] = WeakKeyDictionary()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # It never changes, but a frozen one takes four times as long to make.
 class Request:
     """What a call needs besides tensors. It is no tuple, since ``torch.func`` would walk through one."""
 
@@ -37,6 +37,10 @@ class Request:
     def of(simulator: Simulator, rows: int, shape: tuple[int, ...]) -> "Request":
         return Request(simulator, rows, shape, tuple([each.per_row for each in simulator.program.operands]))
 
+    def wanting(self, wanted: tuple[bool, ...]) -> "Request":
+        """The same call, for the gradients of these operands."""
+        return Request(self.simulator, self.rows, self.shape, self.per_row, wanted)
+
     def first_order(self) -> Simulator:
         """The simulator for operands that ``vmap`` may have spread over the rows."""
         is_same = self.per_row == tuple([each.per_row for each in self.simulator.program.operands])
@@ -44,11 +48,14 @@ class Request:
 
     def jets(self) -> Any:
         """The `JetSimulator`, or None if it cannot run the circuit."""
-        if (simulator := self.simulator) not in _jet_simulators:
-            runs = simulator.device.type == "cpu" and has_jets(simulator.program)
-            runs = runs and wide_chain(simulator.program) is None
-            _jet_simulators[simulator] = JetSimulator(simulator.program, simulator.dtype) if runs else None
-        return _jet_simulators[simulator]
+        try:
+            return _jet_simulators[simulator := self.simulator]
+        except KeyError:
+            pass
+        runs = simulator.device.type == "cpu" and has_jets(simulator.program)
+        runs = runs and wide_chain(simulator.program) is None
+        jets = _jet_simulators[simulator] = JetSimulator(simulator.program, simulator.dtype) if runs else None
+        return jets
 
     def ones(self) -> Tensor:
         """The cotangent of the outputs' sum."""

@@ -132,7 +132,7 @@ class Simulator:
         try:
             return self._small[rows.bit_length()]
         except KeyError:
-            fits = rows and is_small(self.jobs(rows), _most_rows(rows))
+            fits = rows and is_small(self.jobs(rows), 1 << rows.bit_length() >> 1, _most_rows(rows))
             return self._small.setdefault(rows.bit_length(), [] if fits else None)
 
     def _take(self, idle: list[SmallCalls], rows: int) -> SmallCalls:

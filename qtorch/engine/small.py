@@ -28,15 +28,15 @@ _ROWS = len(layout(Call.__annotations__["tensors"]) + layout(Call.__annotations_
 _CFunction = ctypes.PYFUNCTYPE(ctypes.c_int64)
 
 
-def is_small(jobs: Sequence[object], rows: int) -> bool:
-    """Whether `SmallCalls` suits these jobs for up to this many rows."""
+def is_small(jobs: Sequence[object], fewest_rows: int, most_rows: int) -> bool:
+    """Whether `SmallCalls` suits these jobs. Near the fewest rows, a second worker would gain too little."""
     size = 0
     for job in jobs:
         if not isinstance(job, Job) or job.blueprint.checkpoints:
             return False
-        if job.groups(rows) * job.blueprint.cycles >= 2 * MIN_CYCLES_PER_WORKER:
+        if job.groups(fewest_rows) * job.blueprint.cycles >= 2 * MIN_CYCLES_PER_WORKER:
             return False
-        size += job.groups(rows) * job.state_bytes
+        size += job.groups(most_rows) * job.state_bytes
     return size <= STATE_BYTES
 
 

@@ -1,7 +1,9 @@
 """Compute a program's higher derivatives on the jet kernel, without autograd."""
 
+import ctypes
 import inspect
 import struct
+from array import array
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -51,8 +53,13 @@ def _compiled(bits: int) -> Any:
     return kernel
 
 
-def _span(array: np.ndarray | None) -> tuple[int, int]:
-    return (0, 0) if array is None else (array.ctypes.data, array.size)
+def _address(memory: Any) -> int:
+    """Where a writable buffer starts. An array's ``ctypes.data`` takes five times as long."""
+    return ctypes.addressof(ctypes.c_char.from_buffer(memory))
+
+
+def _span(values: np.ndarray | None) -> tuple[int, int]:
+    return (0, 0) if values is None or not values.size else (_address(values), values.size)
 
 
 class _Launch(NamedTuple):
@@ -191,8 +198,7 @@ class JetSimulator:
             words += (0, 0, 0) if tensor is None else (tensor.data_ptr(), 1, strides[place % count])
         for total, size, stride in zip(sums, self._sizes, strides, strict=True):
             words += *_span(total), stride, size - stride
-        table = np.array(words, np.int64)
-        address = table.ctypes.data
+        address, _ = (table := array("q", words)).buffer_info()
         spans = [address, len(tensors), address + 3 * table.itemsize * len(tensors), count]
         spans += 0 if cotangent is None else cotangent.data_ptr(), back
         spans += *_span(output), *_span(start), *_span(pulled)
@@ -208,7 +214,6 @@ class JetSimulator:
         for kernel, workers, share, cycles in launches:
             memory = borrow(workers * share * PACK_BYTES)
             aliases = memory.address, workers * share, memory.address, workers * share * lanes
-            packed = _CALL.pack(rows, self._program.columns, workers, directions, *spans, *aliases)
-            call = np.frombuffer(packed, np.int64)
-            kernel.at_once(call.ctypes.data, workers, back, 0, cycles)
+            call = bytearray(_CALL.pack(rows, self._program.columns, workers, directions, *spans, *aliases))
+            kernel.at_once(_address(call), workers, back, 0, cycles)
             give_back(memory)

@@ -1,7 +1,9 @@
 # Every target sets up .venv first. Pass options through ARGS: make train ARGS="model=gnn seed=1"
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/pip install --quiet --disable-pip-version-check
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile
+# Pip would compile on one core. Some packages ship files that are not meant to compile.
+COMPILE := -$(BIN)/python -m compileall -qq -j 0 -x '/tests?/' .venv/lib 2>/dev/null
 TRAINING := .venv/.training
 INSTALLED := .venv/.installed
 
@@ -10,9 +12,9 @@ INSTALLED := .venv/.installed
 train: $(TRAINING)
 	$(BIN)/python train.py $(ARGS)
 
-# Two test processes, whose idle threads must not spin.
+# Two test processes, whose idle threads must not spin. Their subprocesses reuse compiled modules.
 test: $(INSTALLED)
-	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	OMP_WAIT_POLICY=passive PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -29,6 +31,7 @@ $(TRAINING): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
 	@sed 's/\[.*\]//' requirements-dev.txt > .venv/constraints.txt
 	$(PIP) --constraint .venv/constraints.txt --editable .
+	@$(COMPILE)
 	@touch $@
 
 # Also the extras, and the tools for tests and lint.
@@ -37,4 +40,5 @@ $(INSTALLED): pyproject.toml requirements-dev.txt
 	$(PIP) --requirement requirements-dev.txt --editable .
 	@# For the tests of qml.from_qiskit. The plugin pins an older Qiskit, which its converters do not need.
 	$(PIP) --no-deps pennylane-qiskit==0.45.0
+	@$(COMPILE)
 	@touch $@ $(TRAINING)

@@ -1,9 +1,16 @@
+import gc
 import os
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hydra import compose, initialize_config_module
+
+
+def pytest_collection_finish():
+    """Spares the garbage collector the millions of objects that the imported libraries hold."""
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,7 @@
 import copy
 import logging
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any, Literal, TypeVar
 
 import pennylane as qml
@@ -192,7 +192,8 @@ def _trained_angles(layer: Any, inputs: Tensor | None) -> list[Tensor]:
     """The sum of each gate parameter that depends on a weight from outside the layer."""
     record, tape = qml.tape.make_qscript(layer.qnode.func), None
     if isinstance(layer, QuantumLayer):
-        with suppress(ValueError):  # It has never been called.
+        # Its latest inputs may be none, or have no rows. A count must not cost a finished run.
+        with suppress(Exception) if inputs is None else nullcontext():
             tape = layer._on_one_row(record, inputs)
     elif inputs is not None:
         tape = record(**{layer.input_arg: inputs}, **layer.qnode_weights)

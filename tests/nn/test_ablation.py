@@ -89,6 +89,13 @@ def test_weights_that_a_circuit_borrows_are_frozen_and_counted():
     assert not model.angle.requires_grad
 
 
+def test_parameters_are_counted_before_any_call_and_after_one_without_rows():
+    model = Borrowing()
+    assert circuit_parameters(model) == [model.layer.weights]
+    model(INPUTS[:0].float())
+    assert circuit_parameters(model) == [model.layer.weights]
+
+
 @pytest.mark.parametrize(
     "measure",
     [

@@ -23,6 +23,6 @@ def __getattr__(name: str) -> Any:
     """Load torch, PennyLane and Lightning on first use, so that the command line starts at once."""
     if name in _MODULES:
         return getattr(import_module(f"qtorch.{_MODULES[name]}"), name)
-    if name == "tasks":
-        return import_module("qtorch.tasks")
+    if name in ("tasks", "diagnostics"):
+        return import_module(f"qtorch.{name}")
     raise AttributeError(f"module 'qtorch' has no attribute {name!r}")

@@ -42,7 +42,7 @@ class StateLayer(QuantumLayer):
             return qml.state()
 
         shapes = {name: weight.shape for name, weight in layer.qnode_weights.items()}
-        super().__init__(state, shapes, torch.nn.init.zeros_, batch=layer.batch)
+        super().__init__(state, shapes, torch.nn.init.zeros_, batch=getattr(layer, "batch", None))
         self._wires_by_width: dict[int, int] = {}
 
     @torch.no_grad()
@@ -55,7 +55,7 @@ class StateLayer(QuantumLayer):
         shifted = _shifted({name: weights[name] for name in varied})
         size = sum(weights[name].numel() for name in varied)
 
-        wires = self._wire_count(rows)
+        wires = self.wire_count(rows)
         row_bytes = (size + 1) * 2**wires * torch.complex128.itemsize
         if row_bytes > _MAX_BYTES:
             raise ValueError(
@@ -67,7 +67,7 @@ class StateLayer(QuantumLayer):
             total += _summed_metric(vmap(self._states, (0, None, None))(shifted, weights, chunk))
         return total / len(rows)
 
-    def _wire_count(self, rows: Tensor) -> int:
+    def wire_count(self, rows: Tensor) -> int:
         """From the gate list, so that a state too large for memory is never attempted."""
         if (width := rows.shape[-1]) not in self._wires_by_width:
             tape = self._on_one_row(qml.tape.make_qscript(self.qnode.func), rows)

@@ -23,14 +23,14 @@ TARGETS = {
 def report(name: str) -> None:
     from llvmlite import binding
 
-    from qtorch.engine.compiler import compiled_kernel
-    from qtorch.engine.kernels.statevector import StatePlan
+    from qtorch.engine.compiler import compiled_routine
+    from qtorch.engine.kernels.stages import undo_stage
 
     _, triple, processor, multiplication = TARGETS[name]
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     machine = binding.Target.from_triple(triple).create_target_machine(processor, opt=3)
-    module = binding.parse_assembly(compiled_kernel(StatePlan, 32, True).inspect_llvm())
+    module = binding.parse_assembly(compiled_routine(undo_stage, 32, True).inspect_llvm())
     module.triple, module.data_layout = triple, str(machine.target_data)
     loops = []
     for label, block in re.findall(

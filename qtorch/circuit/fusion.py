@@ -1,10 +1,12 @@
 """Rewrite a program with gates that only relabel amplitudes, and as few one-wire gates as possible."""
 
 import math
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from itertools import combinations
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+from qtorch.circuit.lightcone import bits
 from qtorch.circuit.program import Angle, Channel, Controls, Gate, Program, Reflection, Rotation, Unitary
 
 PHASE, X, Y, Z, FLIP = range(5)
@@ -34,10 +36,24 @@ class Relabel(NamedTuple):
     control: int | None = None
 
 
+class Phases(NamedTuple):
+    """Merged diagonal gates: ``exp(-i angle word / 2)`` for each word of Z, a bit set of wires."""
+
+    terms: tuple[tuple[int, Angle], ...]
+
+    @property
+    def wires(self) -> tuple[int, ...]:
+        """The wires of all the words."""
+        return tuple({wire for word, _ in self.terms for wire in bits(word)})
+
+
 Operation = Fused | Relabel | Unitary
+Step = Operation | Phases
+"""What a state vector on the CPU can apply."""
+AnyStep = TypeVar("AnyStep", Operation, Step)
 
 
-def wires_of(operation: Operation) -> tuple[int, ...]:
+def wires_of(operation: Step) -> tuple[int, ...]:
     """Every wire that an operation involves."""
     if isinstance(operation, Fused):
         return (operation.wire, *(wire for wire, _ in operation.controls))
@@ -47,21 +63,30 @@ def wires_of(operation: Operation) -> tuple[int, ...]:
 
 
 def fuse(program: Program) -> list[Operation]:
-    """The program's gates, with each run on the same wire under the same controls made into one."""
-    operations: list[Operation] = []
-    latest: dict[int, int] = {}
-    for gate in program.gates:
-        for operation in _elementary(gate, program.keeps_phase):
-            wires = wires_of(operation)
-            index = latest.get(wires[0], -1)
-            if isinstance(operation, Fused) and index >= 0 and all(latest.get(w) == index for w in wires):
-                previous = operations[index]
-                if isinstance(previous, Fused) and previous[:2] == operation[:2]:
-                    operations[index] = previous._replace(factors=previous.factors + operation.factors)
-                    continue
-            latest.update(dict.fromkeys(wires, len(operations)))
-            operations.append(operation)
-    return operations
+    """The program's gates as `joined` operations."""
+    return joined(each for gate in program.gates for each in _elementary(gate, program.keeps_phase))
+
+
+def joined(operations: Iterable[AnyStep]) -> list[AnyStep]:
+    """Make each run on the same wire under the same controls into one gate, and cancel repeated relabels."""
+    kept: dict[int, AnyStep] = {}
+    on_wire: defaultdict[int, list[int]] = defaultdict(lambda: [-1])
+    for number, operation in enumerate(operations):
+        histories = [on_wire[wire] for wire in wires_of(operation)]
+        latest = {history[-1] for history in histories}
+        index = latest.pop() if len(latest) == 1 else -1
+        previous = kept.get(index)
+        if isinstance(operation, Fused) and isinstance(previous, Fused) and previous[:2] == operation[:2]:
+            kept[index] = previous._replace(factors=previous.factors + operation.factors)
+        elif isinstance(operation, Relabel) and previous == operation:
+            del kept[index]
+            for history in histories:
+                history.pop()
+        else:
+            kept[number] = operation
+            for history in histories:
+                history.append(number)
+    return list(kept.values())
 
 
 def is_real(program: Program, operations: list[Operation]) -> bool:
@@ -73,16 +98,23 @@ def is_real(program: Program, operations: list[Operation]) -> bool:
     return dense and kinds <= {Y, FLIP}
 
 
-def uncontrolled(gate: Fused) -> Iterator[Rotation]:
-    """The gate as plain Pauli rotations, up to a global phase: each control's projector is (1 ± Z) / 2."""
-    flip = (Factor(Z, Angle.constant(math.pi)), Factor(PHASE, Angle.constant(-math.pi)))
+def without_flips(factors: Iterable[Factor]) -> Iterator[Factor]:
+    """The same factors, with each Pauli Z gate as a rotation and a phase."""
+    for factor in factors:
+        if factor.kind == FLIP:
+            yield from (Factor(Z, Angle.constant(math.pi)), Factor(PHASE, Angle.constant(-math.pi)))
+        else:
+            yield factor
+
+
+def uncontrolled(gate: Fused, keep_phase: bool = False) -> Iterator[Rotation]:
+    """The gate as plain Pauli rotations: each control's projector is (1 ± Z) / 2."""
     subsets = [each for size in range(len(gate.controls) + 1) for each in combinations(gate.controls, size)]
-    for factor in gate.factors:
-        for kind, angle in flip if factor.kind == FLIP else (factor,):
-            target = () if kind == PHASE else ((gate.wire, "IXYZ"[kind]),)
-            for chosen in subsets:
-                if word := target + tuple((wire, "Z") for wire, _ in chosen):
-                    yield Rotation(word, angle.times((-1) ** sum(bit for _, bit in chosen) / len(subsets)))
+    for kind, angle in without_flips(gate.factors):
+        target = () if kind == PHASE else ((gate.wire, "IXYZ"[kind]),)
+        for chosen in subsets:
+            if (word := target + tuple((wire, "Z") for wire, _ in chosen)) or keep_phase:
+                yield Rotation(word, angle.times((-1) ** sum(bit for _, bit in chosen) / len(subsets)))
 
 
 def _elementary(gate: Gate, keep_phase: bool) -> Iterator[Operation]:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from qtorch.engine.kernels.simd import PACK_BYTES
-
+ALIGNMENT = 128
+"""A complex pack is this wide at most. One that straddled two cache lines would be slower to reach."""
 REUSED_BYTES = 64 << 20
 """Only buffers up to this size return to the pool."""
 POOL_BYTES, POOL_SIZES, BUFFERS_PER_SIZE = 512 << 20, 64, 4
@@ -15,8 +15,8 @@ class Buffer:
     __slots__ = ("address", "array", "size", "token")
 
     def __init__(self, size: int) -> None:
-        raw = np.empty(size + PACK_BYTES, np.uint8)
-        skipped = -raw.ctypes.data % PACK_BYTES
+        raw = np.empty(size + ALIGNMENT, np.uint8)
+        skipped = -raw.ctypes.data % ALIGNMENT
         self.array, self.address, self.size = raw[skipped : skipped + size], raw.ctypes.data + skipped, size
         self.token = object()
 

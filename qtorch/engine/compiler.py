@@ -12,11 +12,13 @@ from numba import types
 
 from qtorch.circuit import fusion
 from qtorch.engine import kernels
+from qtorch.engine.blueprint import Blueprint
 from qtorch.engine.kernels.contraction import ContractionPlan, run_contraction
 from qtorch.engine.kernels.feed import Call
 from qtorch.engine.kernels.primitive import KERNEL
+from qtorch.engine.kernels.routines import link, signature_of
 from qtorch.engine.kernels.spans import numba_type
-from qtorch.engine.kernels.statevector import StatePlan, run_state_vector
+from qtorch.engine.kernels.statevector import StatePlan, routines_of, run_state_vector
 from qtorch.engine.numba_internals import c_function, keep_on_disk
 from qtorch.files import source_digest
 
@@ -26,9 +28,13 @@ SOURCES = kernels, fusion
 """The code that the kernels are built from. A change to any of it makes them compile again."""
 
 
+@cache
 def announce_compiling() -> None:
-    """Explain the wait that follows."""
-    log.warning("qtorch is compiling a kernel for this machine. This takes a few seconds, once.")
+    """Explain the wait that follows, once in each process."""
+    log.warning(
+        "qtorch is compiling kernels for this machine. "
+        "This takes about 5 to 10 seconds, once for each kind of circuit."
+    )
 
 
 def cached_jit(function: Callable[..., Any], sources: Sequence[Path] = (), **options: Any) -> Any:
@@ -43,12 +49,32 @@ def cached_jit(function: Callable[..., Any], sources: Sequence[Path] = (), **opt
     return dispatcher
 
 
+def _compile(function: Callable[..., Any], signature: Any) -> Any:
+    compiled = c_function(function, signature, **KERNEL)
+    keep_on_disk(compiled, source_digest(*SOURCES), announce_compiling)
+    compiled.compile()
+    return compiled
+
+
 @cache
 def compiled_kernel(plan_type: type, bits: int, is_complex: bool) -> Any:
-    """The C function ``faults = kernel(plan address, call address, worker, task, group)``."""
+    """The C function ``faults = kernel(plan address, call address, worker, task, group)``.
+
+    A `StatePlan` can run only after `compile_routines`.
+    """
     tables = (types.CPointer(numba_type(table, bits, is_complex)) for table in (plan_type, Call))
-    signature = types.int64(*tables, types.int64, types.int64, types.int64)
-    kernel = c_function(KERNELS[plan_type], signature, **KERNEL)
-    keep_on_disk(kernel, source_digest(*SOURCES), announce_compiling)
-    kernel.compile()
-    return kernel
+    return _compile(KERNELS[plan_type], types.int64(*tables, types.int64, types.int64, types.int64))
+
+
+@cache
+def compiled_routine(function: Callable[..., Any], bits: int, is_complex: bool) -> Any:
+    """A routine's C function, which kernels can call from now on."""
+    compiled = _compile(function, signature_of(function, bits, is_complex))
+    link(function, bits, is_complex, compiled.address)
+    return compiled
+
+
+def compile_routines(blueprint: Blueprint, bits: int) -> None:
+    """Compile the routines that a state vector's plan calls, and no others."""
+    for function in routines_of(blueprint.forward, has_operator=blueprint.operator > 0):
+        compiled_routine(function, bits, blueprint.is_complex)

@@ -44,6 +44,7 @@ class Frame:
     def __init__(self, wires: int, descending: bool = False) -> None:
         self._descending = descending
         self.flips = [1 << wire for wire in range(wires)]
+        self._readers = self.flips.copy()
         self.links = [0] * wires
         self.origin = self.constant = self.linear = 0
 
@@ -61,6 +62,7 @@ class Frame:
             self._link(wire, control)
         else:
             self.flips[control] ^= self.flips[wire]
+            self._readers[wire] ^= self._readers[control]
             self.linear ^= negates << control
             for other in bits(self.links[wire]):
                 self._link(control, other)
@@ -71,6 +73,13 @@ class Frame:
         else:
             self.links[first] ^= 1 << second
             self.links[second] ^= 1 << first
+
+    def word(self, wires: Iterable[int]) -> tuple[int, int]:
+        """The mask and the sign with which Z on these wires is ``sign * (-1) ** parity(position & mask)``."""
+        mask = 0
+        for wire in wires:
+            mask ^= self._readers[wire]
+        return mask, -1 if (mask & self.origin).bit_count() & 1 else 1
 
     def walks(self, target: int, controls: Controls, free: Sequence[int]) -> list[Walk]:
         """The positions where ``target`` is 0, the controls hold, and only the ``free`` wires vary."""

@@ -5,6 +5,7 @@ The rest of the package keeps to `numba.extending` and to llvmlite's public buil
 
 import pickle
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,19 @@ import numba
 from numba import types
 from numba.core.caching import FunctionCache
 from numba.core.ccallback import CFunc
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Flags, compile_extra
+from numba.core.registry import cpu_target
 from numba.core.serialize import dumps
 from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
 
 from qtorch.engine.cache import CodeFile, warn_uncached
 
 NO_REFERENCE_COUNTS = {"_nrt": False}
 """The option for code that allocates nothing, and so needs none of Numba's memory management."""
+_NOT_INHERITED = {"nopython": True, "forceinline": False, "fastmath": False}
+"""Numba would otherwise take these options from whichever caller is compiled first."""
 
 
 def declare(function: Any, result: Callable[..., Any]) -> None:
@@ -38,6 +45,60 @@ def declare(function: Any, result: Callable[..., Any]) -> None:
     infer_global(function, types.Function(Template))
 
 
+def define_for_cpu(
+    function: Any, signature: Callable[[tuple], Any], lower: Callable[[Any, Any, Any, tuple], Any]
+) -> None:
+    """On the CPU, give calls of ``function`` the type ``signature(argument types)`` and this lowering."""
+
+    class Template(AbstractTemplate):
+        key = function
+        metadata = {"target": "cpu"}  # noqa: RUF012
+
+        def generic(self, args: tuple, kws: dict) -> Any:
+            return None if kws else signature(tuple(map(types.unliteral, args)))
+
+        def get_impl_key(self, _: Any) -> Any:
+            return lower
+
+    infer_global(function, types.Function(Template))
+    lower_builtin(lower, types.VarArg(types.Any))(lower)
+
+
+class _Unoptimised(JITCodeLibrary):
+    """LLVM code that is only ever linked into its callers, and so needs no machine code of its own."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def link_into_callers(function: Callable[..., Any], options: dict[str, Any]) -> None:
+    """Let CPU code call a function, which is optimised only as a part of the outermost caller.
+
+    Numba's own way optimises it and emits machine code for it again at every level of calls above it.
+    """
+
+    @cache
+    def compiled(args: tuple) -> Any:
+        flags = cpu_target.options.parse_as_flags(Flags(), _NOT_INHERITED | options)
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        typing, target = cpu_target.typing_context, cpu_target.target_context
+        library = _Unoptimised(target.codegen(), function.__qualname__)
+        return compile_extra(typing, target, function, args, None, flags, {}, library)
+
+    def lower(context: Any, builder: Any, signature: Any, args: tuple) -> Any:
+        callee = compiled(signature.args)
+        context.add_linking_libs([callee.library])
+        return context.call_internal(builder, callee.fndesc, signature, args)
+
+    define_for_cpu(function, lambda args: compiled(args).signature, lower)
+
+
 def _numba_cache(function: Callable[..., Any]) -> Any:
     try:
         return FunctionCache(function)
@@ -48,8 +109,8 @@ def _numba_cache(function: Callable[..., Any]) -> Any:
 
 def cache_folder(function: Callable[..., Any]) -> Path | None:
     """The writable folder that Numba would cache a function in, or None if there is none."""
-    cache = _numba_cache(function)
-    return Path(cache.cache_path) if cache else None
+    found = _numba_cache(function)
+    return Path(found.cache_path) if found else None
 
 
 class _CheckedFiles:
@@ -75,9 +136,9 @@ class _CheckedFiles:
 def keep_on_disk(compilable: Any, digest: str, on_miss: Callable[[], None] = lambda: None) -> None:
     """Give a dispatcher or a C function a checked cache, for the sources that have this ``digest``."""
     function = compilable.__wrapped__
-    if cache := _numba_cache(function):
-        cache._cache_file = _CheckedFiles(Path(cache.cache_path), function.__name__, digest, on_miss)
-        compilable._cache = cache
+    if found := _numba_cache(function):
+        found._cache_file = _CheckedFiles(Path(found.cache_path), function.__name__, digest, on_miss)
+        compilable._cache = found
 
 
 def c_function(function: Callable[..., Any], signature: Any, **options: Any) -> Any:

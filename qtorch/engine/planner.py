@@ -3,11 +3,13 @@
 from functools import cached_property
 from typing import Literal
 
-from qtorch.circuit.fusion import fuse, is_real
+from qtorch.circuit.fusion import fuse
 from qtorch.circuit.lightcone import prune
 from qtorch.circuit.program import Program
 from qtorch.circuit.split import split
+from qtorch.engine.arrangement import arrange
 from qtorch.engine.blueprint import Blueprint, Precision
+from qtorch.engine.compiler import compile_routines
 from qtorch.engine.contraction import LINE_CYCLES, plan_contraction
 from qtorch.engine.matrix_product.choice import ChainOption
 from qtorch.engine.memory import require_memory
@@ -45,6 +47,7 @@ class Planner:
         self._chain = ChainOption(program, precision, self._forces_chain)
         parts = [] if self._forces_chain and self._chain.exists() else split(program)
         self._parts = [(part, fuse(part)) for part in parts]
+        self._arranged = [(part, arrange(part, operations, precision)) for part, operations in self._parts]
         self._states: dict[tuple[int, Layout], Blueprint] = {}
 
         contractions = [self._contract(index) for index in range(len(self._parts))]
@@ -101,31 +104,33 @@ class Planner:
         return blueprint if blueprint.cycles < self._group_cycles(index) else None
 
     def _group_cycles(self, index: int) -> float:
-        return estimate(*self._parts[index], self._precision, "rows_in_lanes")[1]
+        return estimate(*self._arranged[index], self._precision, "rows_in_lanes")[1]
 
     def _layout(self, index: int, rows: int) -> tuple[float, Layout]:
         """The cycles that a part takes as a state vector, and in which layout."""
-        (part, operations), precision = self._parts[index], self._precision
+        (part, arrangement), precision = self._arranged[index], self._precision
 
         def cost(layout: Layout) -> tuple[bool, float]:
-            once, each = estimate(part, operations, precision, layout)
+            once, each = estimate(part, arrangement, precision, layout)
             groups = rows if layout == "amplitudes_in_lanes" else -(-rows // precision.lanes)
             return layout != self._strategy, once + groups * each
 
-        layout = min(layouts(part, operations, precision), key=cost)
+        layout = min(layouts(part, arrangement.steps, precision), key=cost)
         return cost(layout)[1], layout
 
     def _simulate(self, index: int, layout: Layout) -> Blueprint:
-        (part, operations), precision = self._parts[index], self._precision
+        (part, arrangement), precision = self._arranged[index], self._precision
         if (index, layout) not in self._states:
             states = 2 * (1 if layout == "amplitudes_in_lanes" else precision.lanes)
-            size = states * (1 if is_real(part, operations) else 2) * precision.bits // 8 << part.wires
+            size = states * (1 if arrangement.is_real else 2) * precision.bits // 8 << part.wires
             require_memory(size, f"A state of {part.wires} entangled wires, with its gradient,", self._memory)
-            blueprint = plan_state_vector(part, operations, precision, layout)
+            blueprint = plan_state_vector(part, arrangement, precision, layout)
             require_memory(
                 size // 2 * (2 + blueprint.checkpoints),
                 "The density matrix, with its checkpoints,",
                 self._memory,
             )
+            if not precision.on_gpu:
+                compile_routines(blueprint, precision.bits)
             self._states[index, layout] = blueprint
         return self._states[index, layout]

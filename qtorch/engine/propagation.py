@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from scipy.cluster.hierarchy import DisjointSet
 
-from qtorch.circuit.fusion import Fused, Operation, Relabel, uncontrolled, wires_of
+from qtorch.circuit.fusion import Fused, Operation, Relabel, Step, uncontrolled, wires_of
 from qtorch.circuit.lightcone import bits
 from qtorch.circuit.program import CONSTANT, Angle, Term, Unitary, Word
 
@@ -110,9 +110,9 @@ def pull_back(gate: Spin | Relabel, word: Masks) -> tuple[Branch, ...]:
     return Branch(1, 0, word), Branch(sign, 1, other)
 
 
-def absorb_relabels(operations: list[Operation], terms: Iterable[Term]) -> tuple[list[Operation], list[Term]]:
+def absorb_relabels(operations: list[Step], terms: Iterable[Term]) -> tuple[list[Step], list[Term]]:
     """Leave out each X, Z, CNOT and CZ that no other gate follows, and measure the words from before it."""
-    kept, absorbed, busy = [], [], set[int]()
+    kept, absorbed, busy = list[Step](), list[Relabel](), set[int]()
     for operation in reversed(operations):
         if isinstance(operation, Relabel) and busy.isdisjoint(wires_of(operation)):
             absorbed.append(operation)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from qtorch.circuit.fusion import Fused, Operation, Relabel, wires_of
+from qtorch.circuit.fusion import Fused, Phases, Relabel, Step, wires_of
 from qtorch.circuit.program import Unitary
 
 LOOKAHEAD = 2000
@@ -15,7 +15,7 @@ MAX_OPERATIONS = 400
 class Pending(NamedTuple):
     """An operation with two bit sets: all its wires, and those that must lie inside the tile."""
 
-    operation: Operation
+    operation: Step
     wires: int
     inside: int
 
@@ -23,19 +23,18 @@ class Pending(NamedTuple):
 class Pass(NamedTuple):
     """The operations of one stage, the wires they need inside the tile, and those left for later."""
 
-    operations: list[Operation]
+    operations: list[Step]
     wires: int
     later: list[Pending]
 
 
-def passes(operations: list[Operation], wires: int, tile_wires: int) -> Iterator[Pass]:
+def passes(operations: list[Step], wires: int, tile_wires: int) -> Iterator[Pass]:
     """Stages that together do every operation, in an order that gives the same result."""
     pending = []
     for operation in operations:
         touched = sum(1 << wire for wire in wires_of(operation))
-        pending.append(
-            Pending(operation, touched, 1 << operation.wire if isinstance(operation, Fused) else touched)
-        )
+        inside = 1 << operation.wire if isinstance(operation, Fused) else touched
+        pending.append(Pending(operation, touched, 0 if isinstance(operation, Phases) else inside))
     while pending:
         taken, chosen, skipped, searched = [], 0, [], 0
         blocked, has_signs = 0, False

@@ -12,7 +12,8 @@ MAX_GAP = 8
 class Slots:
     """The feeds of one plan, and where each of their values lies.
 
-    ``whole`` names operands that are needed in full. ``rows_in_lanes`` says whether a pack holds many rows.
+    ``whole`` names operands that are needed in full, and ``plain`` angles whose cosine and sine are not.
+    ``rows_in_lanes`` says whether a pack holds many rows.
     """
 
     def __init__(
@@ -22,6 +23,7 @@ class Slots:
         columns: Iterable[int],
         rows_in_lanes: bool,
         whole: Iterable[int] = (),
+        plain: Iterable[Angle] = (),
     ) -> None:
         self.count = FIRST_FREE_SLOT
         self._elements: dict[tuple[int, int], int] = {}
@@ -30,7 +32,7 @@ class Slots:
 
         angles = list(dict.fromkeys(angles))
         used: dict[int, set[int]] = {operand: set(range(operands[operand].size)) for operand in whole}
-        for angle in angles:
+        for angle in (*angles, *plain):
             if angle.operand != CONSTANT:
                 used.setdefault(angle.operand, set()).add(angle.element)
 
@@ -51,6 +53,10 @@ class Slots:
     def of_angle(self, angle: Angle) -> int:
         """The slot of an angle's cosine; its sine follows."""
         return self._angles[angle]
+
+    def of_source(self, angle: Angle) -> int:
+        """The slot of the number that an angle is computed from."""
+        return ZERO if angle.operand == CONSTANT else self._elements[angle.operand, angle.element]
 
     def of_operand(self, operand: int | None) -> int:
         """The first slot of an operand that is needed in full; `ZERO` for no operand."""
@@ -76,9 +82,8 @@ class Slots:
                 else:
                     loads += [Load(tensor, element, self._elements[tensor, element]) for element in run]
         for angle in angles:
-            source = ZERO if angle.operand == CONSTANT else self._elements[angle.operand, angle.element]
             self._angles[angle] = self.reserve(2)
-            cos_sins.append(CosSin(source, angle.scale, angle.offset, self._angles[angle]))
+            cos_sins.append(CosSin(self.of_source(angle), angle.scale, angle.offset, self._angles[angle]))
         return Feed(loads, blocks, cos_sins, first, self.count)
 
 

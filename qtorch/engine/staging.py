@@ -3,14 +3,20 @@
 from collections.abc import Callable
 from typing import Any
 
-from qtorch.circuit.fusion import Fused, Operation, Relabel
+from qtorch.circuit.fusion import Fused, Phases, Relabel, Step
 from qtorch.circuit.lightcone import bits
-from qtorch.circuit.program import Unitary
+from qtorch.circuit.program import Program, Unitary
 from qtorch.engine.blueprint import Precision
+from qtorch.engine.diagonal import is_shared
 from qtorch.engine.frame import Frame, counting_steps, subset_xors
-from qtorch.engine.kernels.gates import Sweep
+from qtorch.engine.kernels.gates import PHASES, Sweep
+from qtorch.engine.kernels.phases import PhaseRun, PhaseTerm
 from qtorch.engine.kernels.stages import Exchange, Stage
 from qtorch.engine.schedule import LOOKAHEAD, Pass
+from qtorch.engine.slots import Slots
+
+KEPT_PHASE_SLOTS = 1 << 18
+"""A worker keeps this many packs of phases from row to row, at most."""
 
 
 class Stager:
@@ -22,12 +28,21 @@ class Stager:
     """
 
     def __init__(
-        self, wires: int, prepared: tuple[int, ...], lane_wires: int, tile_wires: int, precision: Precision
+        self,
+        program: Program,
+        late: list[int],
+        lane_wires: int,
+        tile_wires: int,
+        precision: Precision,
+        slots: Slots,
     ) -> None:
-        order = [*reversed(prepared), *(wire for wire in range(wires) if wire not in prepared)]
-        self.position = {wire: index for index, wire in enumerate(order)}
-        self._open = set(prepared)
+        prepared = program.preparation.wires if program.preparation else ()
+        others = (wire for wire in range(program.wires) if wire not in prepared and wire not in late)
+        self.position = {wire: index for index, wire in enumerate([*reversed(prepared), *others, *late])}
+        self._open, self._late = set(prepared), set(late)
         self._lane_wires, self._tile_wires, self._precision = lane_wires, tile_wires, precision
+        self._slots, self._operands = slots, program.operands
+        self._work, self._room = 0, KEPT_PHASE_SLOTS
 
     def stage(self, todo: Pass, describe: Callable[[Fused | Unitary], Sweep]) -> Stage:
         """The next stage. ``describe`` gives a sweep with a gate's form and entries filled in."""
@@ -36,10 +51,14 @@ class Stager:
         bit = {wire: index for index, wire in enumerate(inside)}
         # GPU threads share a walk by the top bits of its count, and neighbours should read neighbours.
         frame, sweeps = Frame(len(inside), descending=self._precision.on_gpu), []
+        runs: list[PhaseRun] = []
         for operation in todo.operations:
             if isinstance(operation, Relabel):
                 control = None if operation.control is None else bit[operation.control]
                 frame.relabel(Relabel(operation.name, bit[operation.wire], control))
+            elif isinstance(operation, Phases):
+                sweeps.append(Sweep(PHASES, len(runs)))
+                runs.append(self._phase_run(operation, frame, bit, 1 << len(outside)))
             else:
                 sweeps += self._sweeps(operation, describe(operation), frame, bit)
             self._open.update(self._opened_by(operation))
@@ -47,7 +66,14 @@ class Stager:
         steps = counting_steps(sorted(map(self._stride, outside)))
         places = subset_xors(map(self._stride, inside))
         return Stage(
-            1 << len(outside), steps, places, exchanges, sweeps, sources, signs.astype(self._precision.dtype)
+            1 << len(outside),
+            steps,
+            places,
+            exchanges,
+            sweeps,
+            sources,
+            signs.astype(self._precision.dtype),
+            runs,
         )
 
     def _stride(self, wire: int) -> int:
@@ -67,7 +93,10 @@ class Stager:
                 next_use.setdefault(wire, time)
             if len(next_use) == len(self.position):
                 break
-        spare.sort(key=lambda wire: (next_use.get(wire, LOOKAHEAD), -self.position[wire]))
+        waiting = self._late - self._open  # In the lanes, such a wire would save no work.
+        spare.sort(
+            key=lambda wire: (wire not in waiting, next_use.get(wire, LOOKAHEAD), -self.position[wire])
+        )
         lane_bits = {}
         for wire in [wire for wire in needed if not self._stride(wire)]:
             other, lane_bits[wire] = spare.pop(), 1 << self.position[wire]
@@ -98,7 +127,23 @@ class Stager:
             sweep._replace(**shape, **walk._asdict()) for walk in frame.walks(bit[targets[0]], near, free)
         ]
 
-    def _opened_by(self, operation: Operation) -> tuple[int, ...]:
+    def _phase_run(self, phases: Phases, frame: Frame, bit: dict[int, int], tiles: int) -> PhaseRun:
+        terms, size, lanes = [], 1 << len(bit), (1 << self._lane_wires) - 1
+        for word, angle in phases.terms:
+            in_tile, sign = frame.word(bit[wire] for wire in bits(word) if wire in bit)
+            far = sum(1 << self.position[wire] for wire in bits(word) if wire not in bit)
+            _, _, scale, offset = angle.times(sign / 2)
+            source = self._slots.of_source(angle)
+            terms.append(PhaseTerm(source, scale, offset, in_tile, far >> self._lane_wires, far & lanes))
+        self._work = self._work or self._slots.reserve(1 << self._tile_wires)
+        if not is_shared(phases.terms, self._operands) or (wanted := tiles * (size + 1)) > self._room:
+            return PhaseRun(terms, size, self._work)
+        self._room -= wanted
+        return PhaseRun(terms, size, self._work, self._slots.reserve(wanted))
+
+    def _opened_by(self, operation: Step) -> tuple[int, ...]:
+        if isinstance(operation, Phases):
+            return ()
         if isinstance(operation, Unitary):
             return operation.wires
         if isinstance(operation, Fused):

@@ -1,20 +1,25 @@
 """Plan a state-vector simulation."""
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import Literal
 
-from qtorch.circuit.fusion import FLIP, PHASE, Factor, Fused, Operation, X, Y, Z, is_real
-from qtorch.circuit.program import CONSTANT, Marginal, Program, Term, Unitary
+from qtorch.circuit.fusion import FLIP, Factor, Fused, Phases, Step
+from qtorch.circuit.program import CONSTANT, Program, Unitary
+from qtorch.engine import costs
+from qtorch.engine.arrangement import CACHED_WIRES, Arrangement
 from qtorch.engine.blueprint import Blueprint, Precision
-from qtorch.engine.frame import counting_steps
+from qtorch.engine.diagonal import is_shared
 from qtorch.engine.kernels import prepare
 from qtorch.engine.kernels import statevector as kernel
 from qtorch.engine.kernels.feed import ZERO
-from qtorch.engine.kernels.gates import ABOUT_X, ABOUT_Y, DENSE, DIAGONAL, GENERAL, VARYING_DENSE, Sweep
+from qtorch.engine.kernels.gates import DENSE, VARYING_DENSE, Sweep
 from qtorch.engine.kernels.matrices import Matrix, MatrixFactor
-from qtorch.engine.kernels.measure import Outcomes, Pauli
+from qtorch.engine.kernels.measure import Families
 from qtorch.engine.kernels.simd import PACK_BYTES
 from qtorch.engine.kernels.statevector import Action, StatePlan
-from qtorch.engine.propagation import absorb_relabels
+from qtorch.engine.measuring import MIN_FAMILY, into_families, outcome_table, pauli_table
+from qtorch.engine.propagation import absorb_relabels, masks
 from qtorch.engine.schedule import passes
 from qtorch.engine.slots import Slots
 from qtorch.engine.staging import Stager
@@ -35,21 +40,13 @@ GPU_RUN_BYTES = 64
 """A tile of a larger state takes in its lowest wires too, so that it is read in runs of this length."""
 CACHED_STATE_BYTES = 512 * 1024
 """A state and its adjoint of up to this size fit in the second-level cache."""
-GATE_CYCLES = 150
-"""The cost of a gate, forward and backward, apart from its amplitudes."""
 
 
-def _form(gate: Fused) -> int:
-    kinds = {factor.kind for factor in gate.factors}
-    forms = {ABOUT_Y: {Y, FLIP}, ABOUT_X: {X, FLIP}, DIAGONAL: {PHASE, Z, FLIP}}
-    return next((form for form, allowed in forms.items() if kinds <= allowed), GENERAL)
-
-
-def _widest(operations: list[Operation]) -> int:
+def _widest(operations: Sequence[Step]) -> int:
     return max([2, *(len(each.wires) for each in operations if isinstance(each, Unitary))])
 
 
-def layouts(program: Program, operations: list[Operation], precision: Precision) -> list[Layout]:
+def layouts(program: Program, operations: Sequence[Step], precision: Precision) -> list[Layout]:
     """The layouts that can run a program."""
     if precision.on_gpu:
         return ["amplitudes_in_lanes"]  # With one lane, that is the plain order of amplitudes.
@@ -59,6 +56,7 @@ def layouts(program: Program, operations: list[Operation], precision: Precision)
     if program.wires <= MAX_WIRES_IN_GROUPS or not possible:
         possible.append("rows_in_lanes")
     read = [factor.angle.operand for each in operations if isinstance(each, Fused) for factor in each.factors]
+    read += [angle.operand for each in operations if isinstance(each, Phases) for _, angle in each.terms]
     read += [
         part for each in operations if isinstance(each, Unitary) for part in each.matrix if part is not None
     ]
@@ -82,20 +80,32 @@ def _operator_blocks(program: Program, precision: Precision) -> int:
 
 
 def estimate(
-    program: Program, operations: list[Operation], precision: Precision, layout: Layout
+    program: Program, arrangement: Arrangement, precision: Precision, layout: Layout
 ) -> tuple[float, float]:
     """The cycles that a forward and a backward pass take once in each call, and for each group of rows."""
-    real, single_row = is_real(program, operations), layout == "amplitudes_in_lanes"
+    real, single_row = arrangement.is_real, layout == "amplitudes_in_lanes"
     packs = 2.0 ** min(program.wires - precision.lane_bits * single_row, 200)
-    fused = [each for each in operations if isinstance(each, Fused)]
-    gates = [2.0 ** -len(each.controls) * (1 if real or _form(each) == GENERAL else 0.6) for each in fused]
-    gates += [2.0 ** len(each.wires) for each in operations if isinstance(each, Unitary)]
     spills = 2 * packs * PACK_BYTES * (1 if real else 2) > CACHED_STATE_BYTES
     weight = packs * (1.3 if single_row else 1) * (1.5 if spills else 1)
-    evolving = weight * (4 if real else 15) * sum(gates) + GATE_CYCLES * len(gates)
-    measuring = (
-        weight * ((4 if real else 15) + 4 * len(program.terms) + 8 * len(program.marginals)) + 2 * GATE_CYCLES
+    one_gate = costs.REAL_SWEEP if real else costs.GENERAL_SWEEP
+
+    def cycles(step: Step, weight: float) -> float:
+        if isinstance(step, Phases):
+            kept = program.wires <= CACHED_WIRES and is_shared(step.terms, program.operands)
+            return weight * costs.phases(kept) + costs.PHASE_TERM * len(step.terms)
+        if isinstance(step, Fused):
+            return weight * (one_gate / 2 ** len(step.controls) if real else costs.sweep(step)) + costs.GATE
+        return weight * one_gate * 2 ** len(step.wires) + costs.GATE if isinstance(step, Unitary) else 0
+
+    evolving = sum(
+        cycles(step, weight / 2**waiting)
+        for waiting, stretch in enumerate(reversed(arrangement.stretches))
+        for step in stretch
     )
+    alike = Counter(masks(term.word)[0] for term in program.terms).values()
+    sweeps = len(program.terms) if precision.on_gpu else sum(min(count, MIN_FAMILY) for count in alike)
+    measuring = weight * (one_gate + 4 * sweeps + 8 * len(program.marginals)) + 2 * costs.GATE
+    measuring += costs.PHASE_TERM * (len(program.terms) - sweeps)
     if layout != "shared_operator":
         return 0.0, evolving + measuring
     blocks = _operator_blocks(program, precision)
@@ -103,12 +113,13 @@ def estimate(
 
 
 def plan_state_vector(
-    program: Program, operations: list[Operation], precision: Precision, layout: Layout
+    program: Program, arrangement: Arrangement, precision: Precision, layout: Layout
 ) -> Blueprint:
-    """Plan a program's fused operations."""
+    """Plan a program's arranged steps."""
+    operations = arrangement.steps
     single_row = layout == "amplitudes_in_lanes"
     blocks = _operator_blocks(program, precision) if layout == "shared_operator" else 0
-    is_complex, lane_wires = not is_real(program, operations), precision.lane_bits * single_row
+    is_complex, lane_wires = not arrangement.is_real, precision.lane_bits * single_row
     fused = list(dict.fromkeys(each.factors for each in operations if isinstance(each, Fused)))
     columns = [term.column for term in program.terms]
     for marginal in () if single_row else program.marginals:
@@ -125,6 +136,7 @@ def plan_state_vector(
             for part in each.matrix
             if part is not None
         ],
+        plain=[angle for each in operations if isinstance(each, Phases) for _, angle in each.terms],
     )
 
     # Gates with the same factors share one matrix, and their torques add up.
@@ -142,7 +154,7 @@ def plan_state_vector(
 
     def describe(gate: Fused | Unitary) -> Sweep:
         if isinstance(gate, Fused):
-            return Sweep(_form(gate), places[gate.factors])
+            return Sweep(costs.form(gate), places[gate.factors])
         real_slot, imaginary_slot = map(slots.of_operand, gate.matrix)
         form = VARYING_DENSE if gate.varies else DENSE
         return Sweep(form, real_slot, imaginary=imaginary_slot, lossy=gate.lossy)
@@ -150,12 +162,18 @@ def plan_state_vector(
     tile_wires, gate_wires = _tile_wires(
         program.wires - lane_wires, _widest(operations), precision, is_complex
     )
-    terms = list(program.terms)
+    terms, (*stretches, last) = list(program.terms), arrangement.stretches
     if tile_wires < program.wires - lane_wires and not program.marginals:
-        operations, terms = absorb_relabels(operations, terms)
-    prepared = program.preparation.wires if program.preparation else ()
-    stager = Stager(program.wires, prepared, lane_wires, tile_wires, precision)
-    stages = [stager.stage(todo, describe) for todo in passes(operations, program.wires, gate_wires)]
+        last, terms = absorb_relabels(last, terms)
+    stager = Stager(program, arrangement.late, lane_wires, tile_wires, precision, slots)
+    stages = [
+        stager.stage(todo, describe)
+        for stretch in (*stretches, last)
+        for todo in passes(stretch, program.wires, gate_wires)
+    ]
+    packs = 1 << program.wires - lane_wires
+    paulis = [pauli_table(term, stager.position, lane_wires, slots) for term in terms]
+    paulis, families = (paulis, Families()) if precision.on_gpu else into_families(paulis, packs, slots)
 
     history = max((sum(sweep.lossy for sweep in stage.sweeps) for stage in stages), default=0) << tile_wires
     plan = StatePlan(
@@ -167,14 +185,20 @@ def plan_state_vector(
         per_row_gates=matrices[True],
         start=_start(program, lane_wires, slots.reserve(1)),
         stages=stages,
-        paulis=[_pauli(term, stager.position, lane_wires, slots) for term in terms],
-        marginals=[_outcomes(marginal, stager.position, single_row, slots) for marginal in program.marginals],
-        packs=1 << program.wires - lane_wires,
+        paulis=paulis,
+        families=families,
+        marginals=[
+            outcome_table(
+                each, stager.position, lane_wires, each.column if single_row else slots.of_column(each.column)
+            )
+            for each in program.marginals
+        ],
+        packs=packs,
         single_row=int(single_row),
         checkpoints=len(stages) * (history > 0),
     )
     forward, backward, resume = (plan._replace(actions=actions) for actions in _routes(plan, blocks > 0))
-    gates = sum(isinstance(each, Fused | Unitary) for each in operations)
+    gates = sum(isinstance(each, Fused | Unitary | Phases) for each in operations)
     where = (
         "on the GPU" if precision.on_gpu else f"{'amplitudes' if single_row else 'rows'} in the SIMD lanes"
     )
@@ -182,6 +206,8 @@ def plan_state_vector(
         f"{'complex' if is_complex else 'real'} state vector on {program.wires} wires, {where}: "
         f"{len(program.gates)} gates fused into {gates}, in {len(stages)} pass(es) over the state"
     )
+    if runs := sum(len(stage.runs) for stage in stages):
+        summary += f", with diagonal gates merged into {runs} run(s)"
     if blocks:
         summary += ", run once for the batch as a shared operator"
     return Blueprint(
@@ -190,7 +216,7 @@ def plan_state_vector(
         backward,
         resume,
         group_rows=1 if single_row else precision.lanes,
-        cycles=estimate(program, operations, precision, layout)[1],
+        cycles=estimate(program, arrangement, precision, layout)[1],
         slots=slots.count,
         is_complex=is_complex,
         entries=4 * len(fused),
@@ -250,31 +276,3 @@ def _start(program: Program, lane_wires: int, slot: int) -> prepare.Start:
     length = program.operands[tensors[0]].size
     norm = {"keep": prepare.KEEP, "check": prepare.CHECK, "divide": prepare.DIVIDE}[program.preparation.norm]
     return prepare.Start(tensors, length, -(-length >> lane_wires), norm, slot)
-
-
-def _pauli(term: Term, position: dict[int, int], lane_wires: int, slots: Slots) -> Pauli:
-    flip = sum(1 << position[wire] for wire, letter in term.word if letter != "Z")
-    signs = sum(1 << position[wire] for wire, letter in term.word if letter != "X")
-    ys, lanes = (flip & signs).bit_count(), (1 << lane_wires) - 1
-    coefficient = -term.coefficient if ys % 4 in (1, 2) else term.coefficient  # The sign of (-i) ** ys.
-    slot = slots.of_column(term.column)
-    return Pauli(
-        slot, coefficient, ys % 2, flip >> lane_wires, signs >> lane_wires, flip & lanes, signs & lanes
-    )
-
-
-def _outcomes(marginal: Marginal, position: dict[int, int], single_row: bool, slots: Slots) -> Outcomes:
-    read = [1 << position[wire] for wire in reversed(marginal.wires)]
-    rest = sorted(
-        1 << position[wire] for wire in position if wire not in marginal.wires and not marginal.amplitudes
-    )
-    place = marginal.column if single_row else slots.of_column(marginal.column)
-    return Outcomes(
-        place,
-        int(marginal.amplitudes),
-        1 << len(read),
-        counting_steps(read),
-        1 << len(rest),
-        counting_steps(rest),
-        sum(1 << position[wire] for wire in marginal.ones),
-    )

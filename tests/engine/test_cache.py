@@ -1,5 +1,6 @@
 """Compiled code on disk is reused while it is sound, and compiled again when it is not."""
 
+import ctypes
 import importlib.util
 import sys
 
@@ -8,8 +9,10 @@ import pytest
 
 from qtorch.engine import compiler
 from qtorch.engine.cache import CodeFile
+from qtorch.engine.kernels import routines
 from qtorch.engine.kernels.contraction import ContractionPlan
 from qtorch.files import source_digest
+from tests.engine.test_strategies import check, random_circuit
 
 DAMAGE = {
     "cut short": lambda data: data[: len(data) // 2],
@@ -84,3 +87,27 @@ def test_a_folder_that_cannot_be_written_only_warns(tmp_path, caplog):
     file.write(b"code")
     assert file.read() is None
     assert "NUMBA_CACHE_DIR" in caplog.text
+
+
+@pytest.mark.parametrize("strategy", ["rows_in_lanes", "amplitudes_in_lanes", "shared_operator"])
+@pytest.mark.parametrize(("measure", "extras"), [("expval", False), ("probs", True)])
+def test_a_plan_compiles_each_routine_that_it_calls(strategy, measure, extras, monkeypatch):
+    """All other routines are pointed at a trap for the length of the test."""
+    strays, compiled_routine = [], compiler.compiled_routine
+    trap = ctypes.CFUNCTYPE(ctypes.c_int64)(lambda: strays.append(1) or 0)
+    linked = {name: address.value for name, address in routines._addresses.items()}
+
+    def relink(function, *variant):
+        address = linked[routines._symbol(function, *variant)] = compiled_routine(function, *variant).address
+        routines.link(function, *variant, address)
+
+    monkeypatch.setattr(compiler, "compiled_routine", relink)
+    try:
+        for address in routines._addresses.values():
+            address.value = ctypes.cast(trap, ctypes.c_void_p).value
+        circuit = random_circuit(1, 8, 40, False, measure, amplitudes=extras, dense=extras, shared=True)
+        check(circuit, 8, 1, strategy)
+    finally:
+        for name, address in linked.items():
+            routines._addresses[name].value = address
+    assert not strays

@@ -7,15 +7,17 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from qtorch.circuit.fusion import PHASE, X, Y, Z
-from qtorch.engine.kernels.feed import ONE, ZERO, AnyWorkspace, add_to, entry
+from qtorch.engine.kernels.feed import ONE, ZERO, AnyWorkspace, Workspace, add_to, entry
 from qtorch.engine.kernels.lanes import lanes_matching
 from qtorch.engine.kernels.loops import walk
 from qtorch.engine.kernels.primitive import inline, kernel
+from qtorch.engine.kernels.routines import routine
 from qtorch.engine.kernels.simd import conj, filled, has_imaginary, imag, lane_count, real, times_i
 from qtorch.engine.kernels.spans import Amplitude, Amplitudes, Ints, Real, Reals
 
-GENERAL, ABOUT_X, ABOUT_Y, DIAGONAL, DENSE, VARYING_DENSE = range(6)
-"""The forms of a gate. A rotation about one axis needs half the arithmetic. Any real gate is `ABOUT_Y`."""
+GENERAL, ABOUT_X, ABOUT_Y, DIAGONAL, DENSE, VARYING_DENSE, PHASES = range(7)
+"""The forms of a gate. A rotation about one axis needs half the arithmetic. Any real gate is `ABOUT_Y`.
+On the CPU a `GENERAL` gate has determinant 1, and `PHASES` stands for merged diagonal gates."""
 
 
 class Sweep(NamedTuple):
@@ -25,6 +27,7 @@ class Sweep(NamedTuple):
     ``sign``. It acts only where an amplitude's index in the whole state has ``index & mask == bits``.
     A dense gate mixes the positions ``position ^ offset``; its entries are in the slots from ``place`` and
     from ``imaginary``. A ``lossy`` gate is a noise channel, which is undone by restoring a saved tile.
+    For `PHASES`, ``place`` is the number of one of the stage's ``runs``.
     """
 
     form: int
@@ -49,6 +52,13 @@ def mix_general(matrix: tuple, x: Amplitude, y: Amplitude) -> tuple[Amplitude, A
 
 
 @inline
+def mix_special(matrix: tuple, x: Amplitude, y: Amplitude) -> tuple[Amplitude, Amplitude]:
+    """`mix_general` for determinant 1. Two entries fix such a matrix, so it takes half the registers."""
+    a, b, _, _ = matrix
+    return a * x + b * y, conj(a) * y - conj(b) * x
+
+
+@inline
 def mix_about_x(matrix: tuple, x: Amplitude, y: Amplitude) -> tuple[Amplitude, Amplitude]:
     """`mix_general` for a real diagonal and an imaginary off-diagonal."""
     a, b, c, d = matrix
@@ -69,7 +79,7 @@ def mix_diagonal(matrix: tuple, x: Amplitude, y: Amplitude) -> tuple[Amplitude, 
 
 
 @inline
-def sweep_matrix(sweep: Sweep, space: AnyWorkspace) -> tuple[tuple, Real]:
+def sweep_matrix(sweep: Sweep, space: Workspace) -> tuple[tuple, Real]:
     """A sweep's matrix, and a pack that is 1 in the lanes where its controls hold and 0 elsewhere.
 
     In those other lanes the matrix is the identity.
@@ -131,6 +141,22 @@ def undo_pairs(sweep: Sweep, mix: Callable, inverse: tuple, tile: Amplitudes, ad
     return torque_of(sums)
 
 
+@inline
+def undo_special_pairs(sweep: Sweep, inverse: tuple, tile: Amplitudes, adjoint: Amplitudes) -> tuple:
+    """`undo_pairs` for determinant 1, within AVX2's 16 registers. It gives the torque for X, Y and Z."""
+    about_x = about_y = about_z = filled(real(inverse[0]), 0)
+    for i in walk(sweep.start, sweep.length, sweep.steps):
+        j = i ^ sweep.flip
+        x, y, p, q = tile[i], tile[j], adjoint[i], adjoint[j]
+        about_x += imag(conj(p) * y + conj(q) * x)
+        about_y += real(conj(q) * x - conj(p) * y)
+        about_z += imag(conj(p) * x - conj(q) * y)
+        tile[i], tile[j] = mix_special(inverse, x, y)
+        # Reading the adjoint again frees four registers in between.
+        adjoint[i], adjoint[j] = mix_special(inverse, adjoint[i], adjoint[j])
+    return about_x, about_y, about_z
+
+
 @kernel
 def apply_dense(sweep: Sweep, space: AnyWorkspace, tile: Amplitudes, inverse: bool) -> None:
     """Apply a dense gate, or its conjugate transpose."""
@@ -173,12 +199,22 @@ def undo_dense(sweep: Sweep, space: AnyWorkspace) -> None:
     apply_dense(sweep, space, space.adjoint_tile, True)
 
 
+@routine
+def apply_dense_gate(sweep: Sweep, space: Workspace) -> None:
+    """`apply_dense` on the worker's tile."""
+    apply_dense(sweep, space, space.tile, False)
+
+
+@routine
+def undo_dense_gate(sweep: Sweep, space: Workspace) -> None:
+    """`undo_dense`, compiled only for circuits that have dense gates."""
+    undo_dense(sweep, space)
+
+
 @inline
-def apply_sweep(sweep: Sweep, space: AnyWorkspace, base: int) -> None:
-    """Apply one gate to the worker's tile."""
-    if sweep.form >= DENSE:
-        apply_dense(sweep, space, space.tile, False)
-    elif acts_on_tile(sweep, base, lane_count(space.tile[0])):
+def apply_sweep(sweep: Sweep, space: Workspace, base: int) -> None:
+    """Apply a 2 x 2 gate to the worker's tile."""
+    if acts_on_tile(sweep, base, lane_count(space.tile[0])):
         matrix, _ = sweep_matrix(sweep, space)
         if sweep.form == ABOUT_Y or not has_imaginary(matrix[0]):
             apply_pairs(sweep, mix_about_y, matrix, space.tile)
@@ -187,30 +223,28 @@ def apply_sweep(sweep: Sweep, space: AnyWorkspace, base: int) -> None:
         elif sweep.form == DIAGONAL:
             apply_pairs(sweep, mix_diagonal, matrix, space.tile)
         else:
-            apply_pairs(sweep, mix_general, matrix, space.tile)
+            apply_pairs(sweep, mix_special, matrix, space.tile)
 
 
 @inline
-def undo_sweep(sweep: Sweep, space: AnyWorkspace, base: int) -> None:
-    """Undo one gate in the worker's two tiles, and add to its gradient."""
+def undo_sweep(sweep: Sweep, space: Workspace, base: int) -> None:
+    """Undo a 2 x 2 gate in the worker's two tiles, and add to its gradient."""
     tile, adjoint = space.tile, space.adjoint_tile
-    if sweep.form >= DENSE:
-        undo_dense(sweep, space)
-    elif acts_on_tile(sweep, base, lane_count(tile[0])):
+    if acts_on_tile(sweep, base, lane_count(tile[0])):
         (a, b, c, d), active = sweep_matrix(sweep, space)
         inverse, torque = (conj(a), conj(c), conj(b), conj(d)), space.torques[sweep.place :]
         signed = active * sweep.sign
         # The gradient of each form needs only some parts of the torque. The compiler drops the other sums.
         if sweep.form == ABOUT_Y or not has_imaginary(a):
-            add_to(torque, Y, signed * undo_pairs(sweep, mix_about_y, inverse, tile, adjoint)[Y])
+            torque[Y] += signed * undo_pairs(sweep, mix_about_y, inverse, tile, adjoint)[Y]
         elif sweep.form == ABOUT_X:
-            add_to(torque, X, signed * undo_pairs(sweep, mix_about_x, inverse, tile, adjoint)[X])
+            torque[X] += signed * undo_pairs(sweep, mix_about_x, inverse, tile, adjoint)[X]
+        elif sweep.form == DIAGONAL:
+            phase, _, _, z = undo_pairs(sweep, mix_diagonal, inverse, tile, adjoint)
+            torque[PHASE] += active * phase
+            torque[Z] += active * z
         else:
-            if sweep.form == DIAGONAL:
-                phase, _, _, z = undo_pairs(sweep, mix_diagonal, inverse, tile, adjoint)
-            else:
-                phase, x, y, z = undo_pairs(sweep, mix_general, inverse, tile, adjoint)
-                add_to(torque, X, signed * x)
-                add_to(torque, Y, signed * y)
-            add_to(torque, PHASE, active * phase)
-            add_to(torque, Z, active * z)
+            x, y, z = undo_special_pairs(sweep, inverse, tile, adjoint)
+            torque[X] += signed * x
+            torque[Y] += signed * y
+            torque[Z] += active * z

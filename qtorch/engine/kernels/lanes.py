@@ -148,6 +148,12 @@ def read_lane(builder: Builder, packs: Value, index: Value) -> Value:
     return join(builder, [splat(builder, vector_type(number.type), number) for number in numbers])
 
 
+@primitive(lambda packs, _: types.float32 if packs.item.bits == 32 else types.float64)
+def number_at(builder: Builder, packs: Value, index: Value) -> Value:
+    """The scalar at ``index``, counting lanes through a span of real packs."""
+    return builder.load(_lane_pointers(builder, packs, index)[0])
+
+
 @primitive(lambda *_: types.none)
 def write_lane(builder: Builder, packs: Value, index: Value, pack: Value) -> None:
     """Store a pack's first lane where `read_lane` reads."""

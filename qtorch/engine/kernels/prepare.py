@@ -1,6 +1,7 @@
 """Load the starting amplitudes, and hand back their gradient. They occupy the start of the state."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from qtorch.engine.kernels.feed import (
@@ -8,6 +9,7 @@ from qtorch.engine.kernels.feed import (
     WRONG_NORM,
     ZERO,
     ZERO_NORM,
+    Tensor,
     Workspace,
     add_lanes_to_rows,
     clear,
@@ -16,6 +18,7 @@ from qtorch.engine.kernels.feed import (
 from qtorch.engine.kernels.lanes import lanes_from, lanes_matching, load_lanes, store_lanes
 from qtorch.engine.kernels.measure import BLOCK
 from qtorch.engine.kernels.primitive import inline, kernel
+from qtorch.engine.kernels.routines import routine
 from qtorch.engine.kernels.simd import (
     all_below,
     compose,
@@ -76,16 +79,26 @@ def norm_faults(start: Start, norm: Real) -> int:
     return 0 if start.norm == DIVIDE or all_below(inverse_root(norm) - 1, NORM_TOLERANCE) else WRONG_NORM
 
 
-@kernel
+@inline
+def start_at_zero(space: Workspace, state: Amplitudes, single_row: int) -> None:
+    """Put every wire of a zeroed state at 0."""
+    zero = space.values[ZERO]
+    state[0] = compose(state[0], lanes_matching(zero, lane_count(zero) - 1 if single_row else 0, 0), zero)
+
+
+@routine
 def load_start(
-    start: Start, tensors: Span, space: Workspace, state: Amplitudes, row: int, rows: int, single_row: int
+    start: Start,
+    tensors: Sequence[Tensor],
+    space: Workspace,
+    state: Amplitudes,
+    row: int,
+    rows: int,
+    single_row: int,
 ) -> int:
-    """Write the starting amplitudes into a zeroed state, and return the faults."""
+    """Write the given starting amplitudes into a zeroed state, and return the faults."""
     zero, square = space.values[ZERO], space.square
     lanes = lane_count(zero)
-    if not len(start.tensors):
-        state[0] = compose(state[0], lanes_matching(zero, lanes - 1 if single_row else 0, 0), zero)
-        return 0
     for part in range(len(start.tensors)):
         tensor = tensors[start.tensors[part]]
         for done in range(0, start.length, lanes):
@@ -116,10 +129,10 @@ def wants_gradient(start: Start, tensors: Span) -> bool:
     return wanted != 0
 
 
-@kernel
+@routine
 def store_start_gradient(
     start: Start,
-    tensors: Span,
+    tensors: Sequence[Tensor],
     space: Workspace,
     state: Amplitudes,
     adjoint: Amplitudes,

@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, register_jitable
 
-from qtorch.engine.numba_internals import NO_REFERENCE_COUNTS, declare
+from qtorch.engine.numba_internals import NO_REFERENCE_COUNTS, declare, link_into_callers
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 INT = ir.IntType(64)
@@ -17,11 +17,13 @@ INLINE = KERNEL | {"forceinline": True}
 
 def kernel(function: Function) -> Function:
     """Let kernels call this function. It is compiled for each set of argument types that they use."""
+    link_into_callers(function, KERNEL)
     return cast(Function, register_jitable(**KERNEL)(function))
 
 
 def inline(function: Function) -> Function:
     """Like `kernel`, but always inlined. It suits the body of an inner loop."""
+    link_into_callers(function, INLINE)
     return cast(Function, register_jitable(**INLINE)(function))
 
 

@@ -5,16 +5,19 @@ than the gates. The operator is held as states in the usual way: block ``b``, la
 state ``b * lanes + l``. Its adjoint gathers the rows' adjoint vectors, so the usual adjoint sweep follows.
 """
 
+from collections.abc import Sequence
+
 from qtorch.engine.kernels.feed import ZERO, Workspace, clear
 from qtorch.engine.kernels.lanes import lanes_matching, read_lane, transpose
 from qtorch.engine.kernels.primitive import inline, kernel
+from qtorch.engine.kernels.routines import routine
 from qtorch.engine.kernels.simd import compose, conj, filled, lane_count, real
-from qtorch.engine.kernels.spans import Amplitudes, Reals, Span
-from qtorch.engine.kernels.stages import apply_stage, undo_stage
+from qtorch.engine.kernels.spans import Amplitudes, Reals
+from qtorch.engine.kernels.stages import Stage, apply_stage, undo_stage
 
 
-@kernel
-def build_operator(stages: Span, space: Workspace, packs: int, length: int) -> None:
+@routine
+def build_operator(stages: Sequence[Stage], space: Workspace, packs: int, length: int) -> None:
     """Evolve the first ``length`` basis states, and zero the operator's adjoint."""
     operator, zero = space.operator, space.values[ZERO]
     lanes = lane_count(zero)
@@ -29,8 +32,8 @@ def build_operator(stages: Span, space: Workspace, packs: int, length: int) -> N
             apply_stage(stage, space, operator[start:], 0, 1)
 
 
-@kernel
-def undo_operator(stages: Span, space: Workspace, packs: int) -> None:
+@routine
+def undo_operator(stages: Sequence[Stage], space: Workspace, packs: int) -> None:
     """Collect the gates' gradients from the operator's adjoint."""
     for start in range(0, len(space.operator), packs):
         for index in range(len(stages) - 1, -1, -1):
@@ -57,14 +60,14 @@ def starting_block(space: Workspace, block: int) -> Reals:
     return space.square
 
 
-@kernel
+@routine
 def apply_operator(space: Workspace, state: Amplitudes, packs: int) -> None:
     """Add the operator times the starting amplitudes to the state."""
     for block in range(len(space.operator) // packs):
         add_product(state, space.operator[block * packs :], starting_block(space, block), packs)
 
 
-@kernel
+@routine
 def pull_back_operator(
     space: Workspace, adjoint: Amplitudes, packs: int, to_start: Amplitudes, length: int
 ) -> None:

@@ -238,32 +238,60 @@ def inverse_root(builder: Builder, vector: Value) -> Value:
     return builder.fdiv(vector.type(1.0), root)
 
 
+def _apply(builder: Builder, name: str, first: Value, *others: Value) -> Value:
+    """`_each_lane`, with floats for constant vectors."""
+    return _each_lane(builder, name, first, *(first.type(x) if isinstance(x, float) else x for x in others))
+
+
+def _series(builder: Builder, square: Value, first_power: int, scale: float = 1.0) -> Value:
+    """Taylor's series of ``cos(scale x)`` or ``sin(scale x) / x``, for ``scale x`` up to a quarter turn."""
+    powers = range(first_power, 14 if square.type.element == ir.FloatType() else 24, 2)
+    *lower, highest = ((-1) ** (power // 2) * scale**power / math.factorial(power) for power in powers)
+    total = square.type(highest)
+    for coefficient in reversed(lower):
+        total = _apply(builder, "fma", total, square, coefficient)
+    return total
+
+
+def _reduce(builder: Builder, angle: Value, half_turns: int) -> tuple[Value, Value]:
+    """The nearest multiple of ``half_turns * pi``, as a count, and the remainder."""
+    # Subtracting pi in two parts keeps the remainder accurate.
+    high = 3.1415927410125732 if angle.type.element == ir.FloatType() else math.pi
+    low = math.pi - high + math.sin(math.pi)
+    count = _apply(builder, "rint", builder.fmul(angle, angle.type(1 / (half_turns * math.pi))))
+    rough = _apply(builder, "fma", count, -half_turns * high, angle)
+    return count, _apply(builder, "fma", count, -half_turns * low, rough)
+
+
+def _zero_unless_below(builder: Builder, vector: Value, limit: float) -> Value:
+    below = builder.fcmp_ordered("<", _apply(builder, "fabs", vector), vector.type(limit))
+    return builder.select(below, vector, vector.type(0.0))
+
+
+@primitive(_same)
+def within_a_turn(builder: Builder, angle: Value) -> Value:
+    """A real pack less the nearest multiple of 2 pi."""
+    return _zero_unless_below(builder, _reduce(builder, _reduce(builder, angle, 2)[1], 2)[1], 4.0)
+
+
 @primitive(lambda pack: types.UniTuple(pack, 2))
 def cos_sin(builder: Builder, angle: Value) -> Value:
     """Cosine and sine of a real pack, by Taylor series around the nearest multiple of pi."""
-    vector = angle.type
-    single = vector.element == ir.FloatType()
-
-    def apply(name: str, *args: Value) -> Value:
-        packs = [vector(arg) if isinstance(arg, float) else arg for arg in args]
-        return _each_lane(builder, name, *packs)
-
-    def series(first_power: int) -> Value:
-        total = vector(0.0)
-        for k in reversed(range(7 if single else 12)):
-            total = apply("fma", total, square, (-1) ** k / math.factorial(2 * k + first_power))
-        return total
-
-    def reduce(value: Value, half_turns: int) -> tuple[Value, Value]:
-        # Subtracting pi in two parts keeps the remainder accurate.
-        high = 3.1415927410125732 if single else math.pi
-        low = math.pi - high + math.sin(math.pi)
-        count = apply("rint", builder.fmul(value, vector(1 / (half_turns * math.pi))))
-        return count, apply("fma", count, -half_turns * low, apply("fma", count, -half_turns * high, value))
-
     # For a huge angle the count of whole turns is itself rounded, so a second reduction takes up the rest.
-    turns, rest = reduce(reduce(angle, 2)[1], 1)
-    rest = builder.select(builder.fcmp_ordered("<", apply("fabs", rest), vector(2.0)), rest, vector(0.0))
-    odd = apply("fabs", apply("fma", apply("rint", builder.fmul(turns, vector(0.5))), -2.0, turns))
-    sign, square = apply("fma", odd, -2.0, 1.0), builder.fmul(rest, rest)
-    return join(builder, [builder.fmul(sign, series(0)), builder.fmul(builder.fmul(sign, rest), series(1))])
+    turns, rest = _reduce(builder, _reduce(builder, angle, 2)[1], 1)
+    rest = _zero_unless_below(builder, rest, 2.0)
+    pairs = _apply(builder, "rint", builder.fmul(turns, angle.type(0.5)))
+    odd = _apply(builder, "fabs", _apply(builder, "fma", pairs, -2.0, turns))
+    sign, square = _apply(builder, "fma", odd, -2.0, 1.0), builder.fmul(rest, rest)
+    cos, sinc = (_series(builder, square, power) for power in (0, 1))
+    return join(builder, [builder.fmul(sign, cos), builder.fmul(builder.fmul(sign, rest), sinc)])
+
+
+@primitive(lambda pack: types.UniTuple(pack, 2))
+def cos_sin_of_turns(builder: Builder, turns: Value) -> Value:
+    """Cosine and sine of ``2 pi turns``, from those of half the angle. It is quicker than `cos_sin`."""
+    rest = builder.fsub(turns, _apply(builder, "rint", turns))
+    square = builder.fmul(rest, rest)
+    cos, sin = _series(builder, square, 0, math.pi), builder.fmul(rest, _series(builder, square, 1, math.pi))
+    real_part = builder.fmul(builder.fsub(cos, sin), builder.fadd(cos, sin))
+    return join(builder, [real_part, builder.fmul(builder.fadd(sin, sin), cos)])

@@ -4,9 +4,19 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from qtorch.engine.kernels.feed import Workspace, copy, share
-from qtorch.engine.kernels.gates import Sweep, apply_sweep, undo_sweep
+from qtorch.engine.kernels.gates import (
+    DENSE,
+    PHASES,
+    Sweep,
+    apply_dense_gate,
+    apply_sweep,
+    undo_dense_gate,
+    undo_sweep,
+)
 from qtorch.engine.kernels.lanes import exchange
-from qtorch.engine.kernels.primitive import inline, kernel, trailing_zeros
+from qtorch.engine.kernels.phases import PhaseRun, apply_phases, undo_phases
+from qtorch.engine.kernels.primitive import inline, trailing_zeros
+from qtorch.engine.kernels.routines import routine
 from qtorch.engine.kernels.spans import Amplitudes, Ints, Scalars
 
 
@@ -32,6 +42,7 @@ class Stage(NamedTuple):
     sweeps: Sequence[Sweep]
     sources: Ints
     signs: Scalars
+    runs: Sequence[PhaseRun]
 
 
 @inline
@@ -44,8 +55,8 @@ def position(steps: Ints, count: int) -> int:
     return reached
 
 
-@kernel
-def exchange_wires(stage: Stage, tile: Amplitudes) -> None:
+@routine
+def exchange_wires(stage: Stage, space: Workspace, tile: Amplitudes) -> None:
     """Do a stage's exchanges. They share no wire, so doing them again undoes them."""
     for tile_bit, lane_bit in stage.exchanges:
         for k in range(len(stage.places) >> 1):
@@ -53,38 +64,44 @@ def exchange_wires(stage: Stage, tile: Amplitudes) -> None:
             tile[i], tile[i + tile_bit] = exchange(tile[i], tile[i + tile_bit], lane_bit)
 
 
-@kernel
-def evolve_tile(stage: Stage, space: Workspace, state: Amplitudes, base: int, keep_history: int) -> int:
+@routine
+def evolve_tile(stage: Stage, space: Workspace, state: Amplitudes, index: int, keep_history: int) -> int:
     """Copy a tile from the state, and apply the stage's gates to it.
 
     A noise channel cannot be undone, so ``keep_history`` saves a copy of the tile before each one.
     The result is the number of packs saved.
     """
-    tile, size, depth = space.tile, len(stage.places), 0
+    tile, size, base, depth = space.tile, len(stage.places), position(stage.steps, index), 0
     for t in range(size):
         tile[t] = state[base + stage.places[t]]
-    exchange_wires(stage, tile)
+    if len(stage.exchanges):
+        exchange_wires(stage, space, tile)
     for sweep in stage.sweeps:
-        if keep_history and sweep.lossy:
-            copy(tile, space.history[depth:], 0, size)
-            depth += size
-        apply_sweep(sweep, space, base)
+        if sweep.form < DENSE:
+            apply_sweep(sweep, space, base)
+        elif sweep.form == PHASES:
+            apply_phases(stage.runs[sweep.place], space, index, base)
+        else:
+            if keep_history and sweep.lossy:
+                copy(tile, space.history[depth:], 0, size)
+                depth += size
+            apply_dense_gate(sweep, space)
     return depth
 
 
-@kernel
+@routine
 def apply_stage(stage: Stage, space: Workspace, state: Amplitudes, worker: int, workers: int) -> None:
     """Apply a stage to one worker's share of the tiles."""
     tile, size = space.tile, len(stage.places)
     first, end = share(stage.tiles, worker, workers)
     for index in range(first, end):
         base = position(stage.steps, index)
-        evolve_tile(stage, space, state, base, 0)
+        evolve_tile(stage, space, state, index, 0)
         for t in range(size):
             state[base + stage.places[t]] = tile[stage.sources[t]] * stage.signs[t]
 
 
-@kernel
+@routine
 def undo_stage(
     stage: Stage, space: Workspace, state: Amplitudes, adjoint: Amplitudes, worker: int, workers: int
 ) -> None:
@@ -97,19 +114,26 @@ def undo_stage(
     for index in range(first, end):
         base = position(stage.steps, index)
         lossy = len(space.history)
-        depth = evolve_tile(stage, space, state, base, lossy) if lossy else 0
+        depth = evolve_tile(stage, space, state, index, lossy) if lossy else 0
         for t in range(size):
             place, source, sign = base + stage.places[t], stage.sources[t], stage.signs[t]
             adjoint_tile[source] = adjoint[place] * sign
             if not lossy:
                 tile[source] = state[place] * sign
         for step in range(len(stage.sweeps) - 1, -1, -1):
-            if stage.sweeps[step].lossy:
-                depth -= size
-                copy(space.history[depth:], tile, 0, size)
-            undo_sweep(stage.sweeps[step], space, base)
-        exchange_wires(stage, tile)
-        exchange_wires(stage, adjoint_tile)
+            sweep = stage.sweeps[step]
+            if sweep.form < DENSE:
+                undo_sweep(sweep, space, base)
+            elif sweep.form == PHASES:
+                undo_phases(stage.runs[sweep.place], space, index, base)
+            else:
+                if sweep.lossy:
+                    depth -= size
+                    copy(space.history[depth:], tile, 0, size)
+                undo_dense_gate(sweep, space)
+        if len(stage.exchanges):
+            exchange_wires(stage, space, tile)
+            exchange_wires(stage, space, adjoint_tile)
         for t in range(size):
             place = base + stage.places[t]
             state[place], adjoint[place] = tile[t], adjoint_tile[t]

@@ -4,8 +4,8 @@ A *group* is one row in each lane or, for larger states, a single row spread ove
 take whole groups (`RUN`), or do one action at a time together on one large state.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from qtorch.engine.kernels.feed import (
     CLOSE,
@@ -21,16 +21,27 @@ from qtorch.engine.kernels.feed import (
     share,
     store_slopes,
 )
+from qtorch.engine.kernels.gates import DENSE, PHASES, VARYING_DENSE, apply_dense_gate, undo_dense_gate
 from qtorch.engine.kernels.matrices import Matrix, build_matrices, distribute_torques
 from qtorch.engine.kernels.measure import (
+    Families,
     Outcomes,
     Pauli,
+    measure_families,
     measure_outcomes,
     measure_paulis,
+    seed_families,
     seed_outcomes,
     seed_paulis,
 )
-from qtorch.engine.kernels.prepare import Start, load_start, store_start_gradient, wants_gradient
+from qtorch.engine.kernels.phases import apply_phases, compute_phases, forget_phases, undo_phases
+from qtorch.engine.kernels.prepare import (
+    Start,
+    load_start,
+    start_at_zero,
+    store_start_gradient,
+    wants_gradient,
+)
 from qtorch.engine.kernels.primitive import inline
 from qtorch.engine.kernels.shared_operator import (
     apply_operator,
@@ -39,7 +50,8 @@ from qtorch.engine.kernels.shared_operator import (
     undo_operator,
 )
 from qtorch.engine.kernels.simd import lane_count
-from qtorch.engine.kernels.stages import Stage, apply_stage, undo_stage
+from qtorch.engine.kernels.stages import Stage, apply_stage, evolve_tile, exchange_wires, undo_stage
+from qtorch.engine.kernels.walsh import walsh
 
 LOAD_ROW, CLEAR, START, APPLY, MEASURE_PAULIS, MEASURE_OUTCOMES, STORE_OUTPUTS = range(7)
 """The actions of a forward pass, in order."""
@@ -73,10 +85,28 @@ class StatePlan(NamedTuple):
     start: Start
     stages: Sequence[Stage]
     paulis: Sequence[Pauli]
+    families: Families
     marginals: Sequence[Outcomes]
     packs: int
     single_row: int
     checkpoints: int
+
+
+def routines_of(plan: StatePlan, has_operator: bool) -> list[Callable[..., Any]]:
+    """Every routine that a plan calls."""
+    forms = {sweep.form for stage in plan.stages for sweep in stage.sweeps}
+    needs: list[tuple[Any, list[Callable[..., Any]]]] = [
+        (plan.stages, [evolve_tile, apply_stage, undo_stage]),
+        (any(stage.exchanges for stage in plan.stages), [exchange_wires]),
+        (forms & {DENSE, VARYING_DENSE}, [apply_dense_gate, undo_dense_gate]),
+        (PHASES in forms, [walsh, compute_phases, apply_phases, undo_phases]),
+        (plan.start.tensors, [load_start, store_start_gradient]),
+        (has_operator, [build_operator, undo_operator, apply_operator, pull_back_operator]),
+        (plan.paulis, [measure_paulis, seed_paulis]),
+        (plan.families.families, [walsh, measure_families, seed_families]),
+        (plan.marginals, [measure_outcomes, seed_outcomes]),
+    ]
+    return [function for needed, functions in needs if needed for function in functions]
 
 
 @inline
@@ -89,7 +119,8 @@ def perform(plan: StatePlan, call: Call, action: Action, worker: int, group: int
     state = call.states[(group if call.keeps_states else own) * (1 + plan.checkpoints) * plan.packs :]
     checkpoint = state[(1 + action.item) * plan.packs :] if plan.checkpoints else state
     adjoint = call.adjoints[own * plan.packs :]
-    first, end = share(plan.packs, part, parts)
+    first, end = share(plan.packs // plan.families.block, part, parts)
+    first, end = first * plan.families.block, end * plan.families.block
     whole = tensors[len(tensors) - 1]
     output = Tensor(whole.values[row * whole.stride :], whole.gradient[row * whole.stride :], whole.stride)
 
@@ -106,6 +137,8 @@ def perform(plan: StatePlan, call: Call, action: Action, worker: int, group: int
             clear(space.slopes, plan.output.first, plan.output.end)
     elif kind == CLEAR:
         clear(state, first, end)
+    elif kind == START and part == 0 and not len(plan.start.tensors):
+        start_at_zero(space, state, single)
     elif kind == START and part == 0:
         clear(space.column, 0, len(space.column) if len(space.operator) else 0)
         faults = load_start(plan.start, tensors, space, initial, row, rows, single)
@@ -114,13 +147,21 @@ def perform(plan: StatePlan, call: Call, action: Action, worker: int, group: int
     elif kind == APPLY:
         apply_stage(plan.stages[action.item], space, state, part, parts)
     elif kind == MEASURE_PAULIS:
-        measure_paulis(plan.paulis, space, state, first, end)
+        if len(plan.paulis):
+            measure_paulis(plan.paulis, space, state, first, end)
+        if len(plan.families.families):
+            measure_families(plan.families, space, state, first, end)
     elif kind == MEASURE_OUTCOMES:
         measure_outcomes(plan.marginals[action.item], space, output, state, single, part, parts)
     elif kind == STORE_OUTPUTS:
         store_slopes(plan.output, tensors, space, row, rows)
     elif kind == SEED_PAULIS:
-        seed_paulis(plan.paulis, space, state, adjoint, first, end)
+        if len(plan.paulis):
+            seed_paulis(plan.paulis, space, state, adjoint, first, end)
+        else:
+            clear(adjoint, first, end)
+        if len(plan.families.families):
+            seed_families(plan.families, space, state, adjoint, first, end)
     elif kind == SEED_OUTCOMES:
         seed_outcomes(plan.marginals[action.item], space, output, state, adjoint, single, part, parts)
     elif kind == UNDO:
@@ -148,6 +189,9 @@ def run_state_vector(
     if task & OPEN:
         faults = load_feed(plan.shared, call.tensors, space, 0, 1)
         build_matrices(plan.shared_gates, space)
+        for stage in plan.stages:
+            for run in stage.runs:
+                forget_phases(run, space, stage.tiles)
         if len(space.operator):
             build_operator(plan.stages, space, plan.packs, plan.start.length)
 
@@ -162,7 +206,8 @@ def run_state_vector(
             faults |= perform(plan, call, plan.actions[step], worker, index, together)
 
     if task & CLOSE:
-        undo_operator(plan.stages, space, plan.packs)
+        if len(space.operator):
+            undo_operator(plan.stages, space, plan.packs)
         distribute_torques(plan.shared_gates, space)
         store_slopes(plan.shared, call.tensors, space, 0, 1)
     return faults

@@ -37,15 +37,18 @@ def announce_compiling() -> None:
     )
 
 
-def cached_jit(function: Callable[..., Any], sources: Sequence[Path] = (), **options: Any) -> Any:
+def cached_jit(
+    function: Callable[..., Any], sources: Sequence[Path] = (), uses_numpy: bool = True, **options: Any
+) -> Any:
     """`numba.njit` with a cache on disk that heals itself.
 
     The cache follows the function's own file and the engine's kernels. ``sources`` names any other file with
-    code that the function calls.
+    code that the function calls. One that takes and makes no arrays loads sooner without ``uses_numpy``.
     """
     dispatcher = numba.njit(**options)(function)
     if not numba.config.DISABLE_JIT:
-        keep_on_disk(dispatcher, source_digest(*SOURCES, Path(inspect.getfile(function)), *sources))
+        digest = source_digest(*SOURCES, Path(inspect.getfile(function)), *sources)
+        keep_on_disk(dispatcher, digest, uses_numpy=uses_numpy)
     return dispatcher
 
 

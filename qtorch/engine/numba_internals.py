@@ -16,6 +16,7 @@ from numba.core.ccallback import CFunc
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Flags, compile_extra
 from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
@@ -99,9 +100,18 @@ def link_into_callers(function: Callable[..., Any], options: dict[str, Any]) -> 
     define_for_cpu(function, lambda args: compiled(args).signature, lower)
 
 
-def _numba_cache(function: Callable[..., Any]) -> Any:
+class _LeanCache(FunctionCache):
+    """Loads machine code without first importing Numba's versions of NumPy, which takes most of a second."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
+def _numba_cache(function: Callable[..., Any], kind: type = FunctionCache) -> Any:
     try:
-        return FunctionCache(function)
+        return kind(function)
     except RuntimeError as error:  # It found no writable folder.
         warn_uncached(str(error))
         return None
@@ -133,10 +143,12 @@ class _CheckedFiles:
         return CodeFile(self._folder, self._name, (self._digest, numba.__version__, key))
 
 
-def keep_on_disk(compilable: Any, digest: str, on_miss: Callable[[], None] = lambda: None) -> None:
+def keep_on_disk(
+    compilable: Any, digest: str, on_miss: Callable[[], None] = lambda: None, uses_numpy: bool = False
+) -> None:
     """Give a dispatcher or a C function a checked cache, for the sources that have this ``digest``."""
     function = compilable.__wrapped__
-    if found := _numba_cache(function):
+    if found := _numba_cache(function, FunctionCache if uses_numpy else _LeanCache):
         found._cache_file = _CheckedFiles(Path(found.cache_path), function.__name__, digest, on_miss)
         compilable._cache = found
 

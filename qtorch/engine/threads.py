@@ -40,7 +40,7 @@ def _in_parallel(kernel: int, plan: int, call: int, workers: int, task: int, gro
 @cache
 def _launcher() -> Any:
     threads = torch.get_num_threads()
-    launcher = cached_jit(_in_parallel, parallel=True, nogil=True)
+    launcher = cached_jit(_in_parallel, uses_numpy=False, parallel=True, nogil=True)
     launcher.compile(numba.int64(*[numba.int64] * 6))
     launcher.disable_compile()
     numba.get_num_threads()

@@ -94,6 +94,22 @@ def test_any_circuit_with_every_diagonal_factor_merged(layout, seed, measure):
         assert runs_in(check(circuit, 8, 2, layout))
 
 
+def test_all_lane_code_in_one_precision(monkeypatch):
+    """Another test repeats this one with narrower packs, for which it must compile few kernels."""
+    merge_everything(monkeypatch)
+    monkeypatch.setattr(statevector, "TILE_BYTES", 2048)
+    for layout in LAYOUTS:
+        check(mostly_diagonal(0, 8, "probs", shared=False), 8, 5, layout, torch.float32)
+    for layout in (*LAYOUTS, "shared_operator"):
+        check(
+            random_circuit(2, 7, 25, False, "state", amplitudes=True, shared=True),
+            7,
+            5,
+            layout,
+            torch.float32,
+        )
+
+
 @pytest.mark.parametrize(("room", "kept_bytes"), [(100, 0), (staging.KEPT_PHASE_SLOTS, job.KEPT_BYTES)])
 def test_phases_that_rows_share_follow_the_weights(room, kept_bytes, monkeypatch):
     monkeypatch.setattr(staging, "KEPT_PHASE_SLOTS", room)

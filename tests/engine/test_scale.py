@@ -11,6 +11,7 @@ import pytest
 import torch
 
 from qtorch import QuantumLayer
+from qtorch.engine.kernels.simd import PACK_BYTES
 from tests.reference import assert_matches, random_rows
 
 
@@ -119,10 +120,12 @@ def test_the_number_of_threads_changes_only_rounding():
 
 
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="needs an x86 processor")
-@pytest.mark.parametrize("features", ["+avx2,+fma", "+avx,+fma"], ids=["AVX2", "the width of NEON"])
-def test_the_kernels_are_right_with_narrower_packs(features):
+@pytest.mark.parametrize(("features", "width"), [("+avx2,+fma", 32), ("+avx,+fma", 16)], ids=["AVX2", "NEON"])
+def test_the_kernels_are_right_with_narrower_packs(features, width):
+    if width >= PACK_BYTES:
+        pytest.skip("this machine's own packs are no wider")
     environment = os.environ | {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": features}
-    tests = str(Path(__file__).with_name("test_strategies.py"))
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", tests, "-k", "False"]
+    test = f"{Path(__file__).with_name('test_diagonal.py')}::test_all_lane_code_in_one_precision"
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", test]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout

@@ -42,6 +42,8 @@ def settings_of(value):
     [
         *[(name, FEATURES) for name in ("vqc_angle", "qsvm", "dnn")],
         *[(name, IMAGES) for name in ("qcnn", "cnn")],
+        *[(name, {"input_shape": [9, 3], "classes": 2}) for name in ("particle_vqc", "qcgnn", "deep_sets")],
+        *[(name, {"input_shape": [4]}) for name in ("qae", "one_class_qsvm", "ae")],
         ("qgnn", GRAPHS),
     ],
 )
@@ -61,6 +63,7 @@ def test_a_network_and_its_module_are_the_commands_by_default(name, sizes):
     "choice",
     [
         *[f"data={name}" for name in ("agassi", "annni", "digits", "jets", "mnist", "pileup_features")],
+        "data=particles",
         "data=trackml",
         *[f"system={name}" for name in ("annni", "deuteron", "lih", "lmg", "shell")],
         *[f"embedding={name}" for name in ("angle", "entangling", "amplitude", "auto")],

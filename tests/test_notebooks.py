@@ -12,6 +12,10 @@ pytestmark = pytest.mark.parametrize(
 
 # Each runs after its notebook's last cell, and holds the text to what it says of the results.
 CLAIMS = {
+    "anomalies": """
+assert runs["qae"].metrics["val/cut"] == cut and len(passing) > expected and passing.signal.mean() > 0.1
+assert all(abs(run.metrics["test/auc_minus_forest"]) < 0.015 for run in runs.values())
+""",
     "quick_start": "assert loss.sqrt() < 0.05 and run.metrics['test/accuracy'] > 0.9",
     "jet_tagging": """
 circuit, dense, charge = rows.values()

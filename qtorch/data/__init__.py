@@ -4,6 +4,7 @@ from qtorch.data.classification import ClassificationData, Source
 from qtorch.data.digits import DigitsData, MNISTData
 from qtorch.data.examples import Examples
 from qtorch.data.jets import JetData
+from qtorch.data.particles import ParticleData
 from qtorch.data.pileup import PileupData
 from qtorch.data.table import TableData
 from qtorch.data.tracking.hit_graph import HitGraph
@@ -16,6 +17,7 @@ __all__ = [
     "HitGraph",
     "JetData",
     "MNISTData",
+    "ParticleData",
     "PileupData",
     "Source",
     "TableData",

@@ -161,6 +161,8 @@ class ClassificationData(LightningDataModule, ABC):
     @property
     def input_sizes(self) -> dict[str, Any]:
         """What the network must accept and return."""
+        if self.purpose == "anomalies":
+            return {"input_shape": self.input_shape}
         return {"input_shape": self.input_shape, "classes": len(self.classes)}
 
     @property

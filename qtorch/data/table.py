@@ -33,6 +33,7 @@ from qtorch.data.selection.samples import Files, Sample, configured_samples, fin
 from qtorch.data.selection.selection import Request, Selection
 from qtorch.data.selection.syntax import names_in
 from qtorch.data.splits import log_copies_in_folds
+from qtorch.data.toys import toy_dileptons
 
 MAX_FOLDS = 100
 
@@ -156,6 +157,9 @@ class TableData(ClassificationData):
         return list(dict.fromkeys(part.origin for part in parts if isinstance(part.origin, Path)))
 
     def sources(self) -> tuple[Source, Source | None]:
+        if self.purpose == "anomalies" and self.path is None and not self.samples:
+            self.label = "signal"
+            return Source(self.open(toy_dileptons()), "of GENERATED toy events", True), None
         if not self.samples:
             return super().sources()
         examples = self.examples(self._events(self.samples))
@@ -182,7 +186,7 @@ class TableData(ClassificationData):
             self._decide_features(table, labels)
             self._summary = table.summary() if self.samples or self.cut else []
         assert self.features is not None
-        inputs = table.matrix(self.features)
+        inputs = self._inputs(table)
         if self.purpose == "generation":
             for name, values in zip(self.features, inputs.T, strict=True):
                 require_complete(table, name, values)
@@ -206,7 +210,7 @@ class TableData(ClassificationData):
         else:
             parts = [pool]
         known = np.asarray(parts[0].inputs)[self._trained_on(parts[0].labels)]
-        self.placeholders = fit_placeholders(known)
+        self.placeholders = fit_placeholders(self._feature_rows(known))
         for part in parts:
             fill(np.asarray(part.inputs), self.placeholders)
         if self.folds is not None:
@@ -261,6 +265,14 @@ class TableData(ClassificationData):
             return columns
         pairs = zip(columns.items(), self.placeholders, strict=True)
         return {name: values[values != placeholder] for (name, values), placeholder in pairs}
+
+    def _inputs(self, table: Events) -> np.ndarray:
+        """What the model sees of each row, (rows, ..., features), with NaN for a missing value."""
+        return table.matrix(self.feature_names)
+
+    def _feature_rows(self, inputs: np.ndarray) -> np.ndarray:
+        """The values in `inputs` as (any number, features)."""
+        return inputs
 
     def _require_purpose(self) -> None:
         if self.targets and self.purpose != "regression":

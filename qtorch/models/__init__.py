@@ -1,8 +1,9 @@
 """LightningModules, one for each kind of task."""
 
 from qtorch.models.classifier import Classifier
+from qtorch.models.detector import Detector
 from qtorch.models.edge_classifier import EdgeClassifier
 from qtorch.models.minimised import MinimisedModule
 from qtorch.models.vqe import VQE
 
-__all__ = ["VQE", "Classifier", "EdgeClassifier", "MinimisedModule"]
+__all__ = ["VQE", "Classifier", "Detector", "EdgeClassifier", "MinimisedModule"]

@@ -1,9 +1,6 @@
 """Training any network that sorts examples into classes."""
 
-import copy
-import logging
-from collections.abc import Callable, Iterable, Sequence, Sized
-from functools import partial
+from collections.abc import Callable, Sequence, Sized
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -14,13 +11,10 @@ from qtorch.arguments import NonNegative, checked
 from qtorch.data import ClassificationData, Examples
 from qtorch.data.classification import EVALUATION_ROWS
 from qtorch.metrics import ClassScores
-from qtorch.models.minimised import DEFAULT_LR, MinimisedModule, OptimizerFactory, gathered, require_finite
-from qtorch.nn import QSVM, Preprocessing
+from qtorch.models.minimised import OptimizerFactory, gathered, require_finite
+from qtorch.models.network import NetworkModule
+from qtorch.nn import QSVM
 from qtorch.nn.kernel import WeightedBatch
-
-log = logging.getLogger(__name__)
-
-_FITTING_ROWS = 20_000
 
 
 class Validation(NamedTuple):
@@ -31,7 +25,7 @@ class Validation(NamedTuple):
     state: dict[str, Tensor]
 
 
-class Classifier(MinimisedModule):
+class Classifier(NetworkModule):
     """Fits a network that maps inputs (batch, ...) to logits (batch, classes) to a `ClassificationData`.
 
     It also takes any loaders of (inputs, class indices) or (inputs, class indices, weights).
@@ -39,7 +33,8 @@ class Classifier(MinimisedModule):
     Args:
         network: The module, or a function that builds it from `settings`. Each `Preprocessing` in it is
             fitted to the training inputs before the first step.
-        loss: "cross_entropy", or "square" for the squared error of the probabilities.
+        loss: "cross_entropy", "square" for the squared error of the probabilities, or "least_squares" for
+            that of the logits themselves against 0 and 1.
         sparsity: Training adds this, over the root of the training size, times the sum of the network's
             `feature_norms()` to the loss. This group lasso switches off features that carry only noise.
             By default it is the network's `default_sparsity`, or else 0.
@@ -53,25 +48,18 @@ class Classifier(MinimisedModule):
     def __init__(
         self,
         network: nn.Module | Callable[..., nn.Module],
-        loss: Literal["cross_entropy", "square"] = "cross_entropy",
+        loss: Literal["cross_entropy", "square", "least_squares"] = "cross_entropy",
         sparsity: NonNegative | None = None,
         keep_best: bool = True,
         optimizer: OptimizerFactory | None = None,
         **settings: Any,
     ) -> None:
-        if isinstance(network, nn.Module) and settings:
-            raise ValueError(f"The network is already built, so it cannot take {sorted(settings)}.")
-        built = network if isinstance(network, nn.Module) else network(**settings)
-        super().__init__(optimizer or partial(torch.optim.Adam, lr=getattr(built, "default_lr", DEFAULT_LR)))
-        self.network = built
-        sparsity = getattr(built, "default_sparsity", 0.0) if sparsity is None else sparsity
+        super().__init__(network, keep_best, optimizer, settings)
+        self.sparsity = getattr(self.network, "default_sparsity", 0.0) if sparsity is None else sparsity
         self.loss_name: str = loss
-        self.sparsity, self.keep_best = sparsity, keep_best
         self._penalty = 0.0
         self.chosen: Validation | None = None
         """The validation of the weights that training ends with"""
-        # A buffer, so that training a loaded model further does not change its preprocessing.
-        self.prepared = nn.Buffer(torch.tensor(False))
         self._validated: list[WeightedBatch] = []
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -88,36 +76,21 @@ class Classifier(MinimisedModule):
         """The loss (batch,) of each example."""
         if self.loss_name == "cross_entropy":
             return cross_entropy(logits, labels, reduction="none")
+        if self.loss_name == "least_squares":
+            return (logits - one_hot(labels, logits.shape[1])).square().mean(1)
         # For two classes, this is the squared error of 2 P(1) − 1 against ±1.
         return 2 * (logits.softmax(1) - one_hot(labels, logits.shape[1])).square().sum(1)
-
-    def prepare(self, data: ClassificationData) -> None:
-        """Fit the preprocessing to the training set, unless that has been done."""
-        if not self.prepared:
-            self._fit_preprocessing(data.training_sample()[0])
 
     def solve(self, data: ClassificationData) -> None:
         """Fit a `QSVM`, which takes no steps and so needs no trainer."""
         assert isinstance(self.network, QSVM)
-        training = data.training_sample(self.network.max_rows)
-        if (used := len(training[0])) < len(data.training):
-            log.warning(
-                "The SVM uses %d of the %d training examples; see model.max_rows.", used, len(data.training)
-            )
-        self.prepare(data)
-        validation = data.one_batch(data.validation)
+        training, validation = self._kernel_rows(data), data.one_batch(data.validation)
         self._judge(self.network.solve(training, validation), *validation[1:])
 
     def setup(self, stage: str) -> None:
-        if stage == "fit":
-            self.chosen = None
-            if isinstance(self._data, ClassificationData):
-                self.prepare(self._data)
-                self._penalty = self.sparsity / len(self._data.training) ** 0.5
-
-    def fix_objective(self) -> None:
-        if isinstance(self._data, ClassificationData):
-            self._data.batch_size = None
+        super().setup(stage)
+        if stage == "fit" and isinstance(self._data, ClassificationData):
+            self._penalty = self.sparsity / len(self._data.training) ** 0.5
 
     def training_step(self, batch: Sequence[Tensor]) -> Tensor:
         inputs, labels, weights = self._weighted(batch)
@@ -128,20 +101,10 @@ class Classifier(MinimisedModule):
                 loss = loss + self._penalty * norms().sum()
         return self.record_training(len(labels), loss, error=((logits.argmax(1) != labels) * weights).mean())
 
-    def on_train_batch_end(self, *_: Any) -> None:
-        if self.global_step >= self._last_step:
-            self.trainer.should_stop = True  # Makes Lightning validate the last step too.
-
     def on_train_start(self) -> None:
         super().on_train_start()
-        if self.fixed_objective and self.trainer.num_training_batches != 1:
-            raise ValueError(
-                "This optimizer needs the whole training set in one batch, but the loader has several. "
-                "Change the loader, or use adam, sgd or spsa."
-            )
-        self._last_step = self.trainer.estimated_stepping_batches
-        if not isinstance(self._data, ClassificationData):
-            self._prepare_from_loader(self.trainer.train_dataloader)
+        if isinstance(examples := getattr(self.trainer.train_dataloader, "dataset", None), Sized):
+            self._penalty = self.sparsity / len(examples) ** 0.5
 
     def validation_step(self, batch: Sequence[Tensor] | None) -> None:
         if batch is not None:
@@ -177,28 +140,6 @@ class Classifier(MinimisedModule):
             metrics, scores, state = checkpoint["chosen"]
             self.chosen = Validation(metrics, ClassScores(*scores), state)
 
-    def on_fit_end(self) -> None:
-        if self.chosen is not None:
-            self.load_state_dict(self.chosen.state)
-
-    @property
-    def _data(self) -> object:
-        return self.trainer.datamodule  # type: ignore[attr-defined]
-
-    def _prepare_from_loader(self, loader: Any) -> None:
-        if isinstance(examples := getattr(loader, "dataset", None), Sized):
-            self._penalty = self.sparsity / len(examples) ** 0.5
-        if not self.prepared and any(isinstance(module, Preprocessing) for module in self.modules()):
-            self._fit_preprocessing(_first_inputs(loader))
-
-    def _fit_preprocessing(self, inputs: Tensor) -> None:
-        # In `setup`, `self.device` already names the GPU that the module has yet to move to.
-        inputs = inputs.to(self.prepared.device).to(self.dtype)
-        for module in self.modules():
-            if isinstance(module, Preprocessing):
-                module.fit(inputs)
-        self.prepared.fill_(True)
-
     def _weighted(self, batch: Sequence[Tensor]) -> WeightedBatch:
         """Inputs, class indices and weights, from a loader that may give no weights."""
         inputs, labels, *weights = batch
@@ -217,21 +158,10 @@ class Classifier(MinimisedModule):
     def _judge(self, logits: Tensor, labels: Tensor, weights: Tensor) -> dict[str, float]:
         """The validation metrics of the present weights, which become the chosen ones if they are better."""
         metrics = {f"val/{name}": mean for name, mean in self._means(logits, labels, weights).items()}
-        if self.chosen is None or not self.keep_best or metrics["val/loss"] < self.chosen.metrics["val/loss"]:
+        if self._is_better(metrics):
             scores = ClassScores(_probabilities(logits), labels.cpu(), weights.cpu().double())
-            state = {name: value.clone() for name, value in self.state_dict().items()}
-            self.chosen = Validation(metrics, scores, state)
+            self.chosen = Validation(metrics, scores, self._copied_state())
         return metrics
-
-
-def _first_inputs(loader: Iterable[Sequence[Tensor]]) -> Tensor:
-    """The inputs (rows, ...) of a loader's first batches."""
-    batches, rows = [], 0
-    for inputs, *_ in copy.copy(loader):  # A loader may count its passes as epochs.
-        batches.append(inputs)
-        if (rows := rows + len(inputs)) >= _FITTING_ROWS:
-            break
-    return torch.cat(batches)
 
 
 def _probabilities(logits: Tensor) -> Tensor:

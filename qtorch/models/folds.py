@@ -1,35 +1,33 @@
 """The models of a cross-validation, as one."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from qtorch.data import Examples
-from qtorch.models.classifier import Classifier
 
 
 class CrossValidated(nn.Module):
-    """A `Classifier` for each fold, which was trained on the other folds. `model[i]` is that of fold i."""
+    """A model for each fold, which was trained on the other folds. `model[i]` is that of fold i."""
 
-    def __init__(self, members: Iterable[Classifier]) -> None:
+    def __init__(self, members: Iterable[nn.Module]) -> None:
         super().__init__()
         self.members = nn.ModuleList(members)
 
     def __len__(self) -> int:
         return len(self.members)
 
-    def __iter__(self) -> Iterator[Classifier]:
+    def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
 
-    def __getitem__(self, fold: int) -> Classifier:
-        member = self.members[fold]
-        assert isinstance(member, Classifier)
-        return member
+    def __getitem__(self, fold: int) -> Any:
+        return self.members[fold]
 
     def forward(self, inputs: Tensor, folds: Tensor | None = None) -> Tensor:
-        """Class probabilities (batch, classes) of raw `inputs`, each from the model of its fold (batch,)."""
+        """The outputs (batch, ...) for raw `inputs`, each from the model of its fold (batch,)."""
         if folds is None:
             raise ValueError(
                 "Each fold has its own model. Call model(inputs, folds), or one of them: model[0](inputs)."
@@ -40,7 +38,14 @@ class CrossValidated(nn.Module):
 
     def probabilities(self, examples: Examples) -> Tensor:
         """Class probabilities (N, classes) of any number of `examples`, by their `folds`."""
+        return self._by_fold("probabilities", examples)
+
+    def scores(self, examples: Examples) -> Tensor:
+        """The same for the anomaly scores (N,) of detectors."""
+        return self._by_fold("scores", examples)
+
+    def _by_fold(self, method: str, examples: Examples) -> Tensor:
         assert examples.folds is not None
         rows = {fold: np.flatnonzero(examples.folds == fold) for fold in np.unique(examples.folds).tolist()}
-        parts = [self[fold].probabilities(Examples(examples.inputs[own])) for fold, own in rows.items()]
+        parts = [getattr(self[fold], method)(Examples(examples.inputs[own])) for fold, own in rows.items()]
         return torch.cat(parts)[np.argsort(np.concatenate(list(rows.values())))]

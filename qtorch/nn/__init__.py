@@ -8,12 +8,16 @@ if TYPE_CHECKING:
     from qtorch.nn.ansatz import MPS, TTN, Ansatz, Brickwork, PairwiseAnsatz, StronglyEntangling
     from qtorch.nn.baselines import CNN, DNN
     from qtorch.nn.blocks import ClassicalBlock, QuantumBlock, parallel_circuits
+    from qtorch.nn.cloud_networks import QCGNN, DeepSets, ParticleVQC
+    from qtorch.nn.detectors import QAE, Autoencoder, OneClassQSVM
     from qtorch.nn.embedding import AmplitudeEmbedding, AngleEmbedding, Embedding, EntanglingEmbedding
     from qtorch.nn.graph import Graph, SegmentGNN
     from qtorch.nn.kernel import QSVM
     from qtorch.nn.layer import QuantumLayer
     from qtorch.nn.preprocessing import Preprocessing
     from qtorch.nn.published_circuits import CZMPS, CZTTN, Circuit10, Circuit19, SixWireTree
+    from qtorch.nn.published_clouds import OneParticleOneQubit, PublishedQCGNN
+    from qtorch.nn.published_detectors import ParticleQAE, PublishedOneClassQSVM, PublishedQAE
     from qtorch.nn.published_trackers import EdgeTTN, HepTrkX, HybridBlock, HybridGNN, TanhBlock
     from qtorch.nn.qcnn import QCNN, ConvolutionPooling
     from qtorch.nn.readout import DirectReadout, ExpectationReadout, ProbabilityReadout, Readout
@@ -25,6 +29,8 @@ __all__ = [
     "CZTTN",
     "DNN",
     "MPS",
+    "QAE",
+    "QCGNN",
     "QCNN",
     "QSVM",
     "TTN",
@@ -32,11 +38,13 @@ __all__ = [
     "AmplitudeEmbedding",
     "AngleEmbedding",
     "Ansatz",
+    "Autoencoder",
     "Brickwork",
     "Circuit10",
     "Circuit19",
     "ClassicalBlock",
     "ConvolutionPooling",
+    "DeepSets",
     "DirectReadout",
     "EdgeTTN",
     "Embedding",
@@ -47,9 +55,16 @@ __all__ = [
     "HybridBlock",
     "HybridGNN",
     "LinearMap",
+    "OneClassQSVM",
+    "OneParticleOneQubit",
     "PairwiseAnsatz",
+    "ParticleQAE",
+    "ParticleVQC",
     "Preprocessing",
     "ProbabilityReadout",
+    "PublishedOneClassQSVM",
+    "PublishedQAE",
+    "PublishedQCGNN",
     "QuantumBlock",
     "QuantumLayer",
     "Readout",
@@ -75,6 +90,10 @@ _MODULES = (
     "kernel",
     "published_circuits",
     "published_trackers",
+    "cloud_networks",
+    "published_clouds",
+    "detectors",
+    "published_detectors",
 )
 
 

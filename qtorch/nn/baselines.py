@@ -27,7 +27,7 @@ class DNN(nn.Sequential):
         scaling: Scaling = "auto",
     ) -> None:
         preprocess = Preprocessing(input_shape, scaling)
-        dense = _dense([math.prod(preprocess.output_shape), *hidden], classes, dropout)
+        dense = dense_layers([math.prod(preprocess.output_shape), *hidden], classes, dropout)
         super().__init__(preprocess, nn.Flatten(), *dense)
         self.has_features = len(input_shape) == 1
 
@@ -71,7 +71,7 @@ class CNN(nn.Sequential):
             layers += [convolution(depth, width, kernel, stride=2, padding=kernel // 2), nn.SiLU()]
             depth, size = width, [(each - kernel % 2) // 2 + 1 for each in size]
         features = depth * math.prod(size) + (math.prod(preprocess.output_shape) if skip else 0)
-        dense = _dense([features, *hidden], classes, dropout)
+        dense = dense_layers([features, *hidden], classes, dropout)
         super().__init__(preprocess, *([_BesideInput(*layers)] if skip else layers), nn.Flatten(), *dense)
 
 
@@ -80,8 +80,9 @@ class _BesideInput(nn.Sequential):
         return torch.cat([inputs.flatten(1), super().forward(inputs).flatten(1)], dim=1)
 
 
-def _dense(widths: Sequence[int], classes: int, dropout: float) -> list[nn.Module]:
+def dense_layers(widths: Sequence[int], outputs: int, dropout: float = 0.0) -> list[nn.Module]:
+    """Hidden layers of SiLU units from the first of the `widths` on, and a linear map to `outputs` values."""
     layers: list[nn.Module] = []
-    for inputs, outputs in pairwise(widths):
-        layers += [nn.Linear(inputs, outputs), nn.SiLU(), nn.Dropout(dropout)]
-    return [*layers, nn.Linear(widths[-1], classes)]
+    for before, after in pairwise(widths):
+        layers += [nn.Linear(before, after), nn.SiLU(), nn.Dropout(dropout)]
+    return [*layers, nn.Linear(widths[-1], outputs)]

@@ -1,4 +1,4 @@
-"""A support vector machine on the fidelity kernel of a quantum embedding."""
+"""Support vector machines on the fidelity kernel of a quantum embedding."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -52,42 +52,21 @@ def weighted_fidelities(first: Tensor, second: Tensor, weights: Tensor) -> Tenso
     return torch.stack([((states.conj() @ each) * states).sum(1).real for each in observables], 1).to(weights)
 
 
-class QSVM(nn.Module):
-    """Maps (batch, *input_shape) to logits (batch, classes), once `solve` has fitted it.
+class KernelMachine(nn.Module):
+    """A weighted sum of the fidelities between an input's state and those of some stored inputs.
 
     Each input is simulated once, so an N × M kernel costs N + M simulations. A backend with shots or noise
-    has no state vectors, and runs an overlap circuit for each pair instead.
-    Of the `penalties` (the SVM's C), the best on validation data is used.
-    The kernel grows with the square of the training set, so a `Classifier` gives it at most `max_rows`.
-    The other arguments are those of `VQC`.
+    has no state vectors, and runs an overlap circuit for each pair instead. A subclass supplies `encode`, and
+    fits the `support` and its `coefficients` (support, sums).
     """
 
     support: Tensor
 
-    @checked
-    def __init__(
-        self,
-        input_shape: Sequence[int],
-        classes: int,
-        wires: Wires | None = None,
-        embedding: Embedding | None = None,
-        input_scale: Number = 0.5,
-        penalties: Sequence[Positive] = (0.1, 1.0, 10.0),
-        max_rows: Count = 8000,
-        scaling: Scaling = "auto",
-        reduction: Reduction = "pca",
-        backend: Any = None,
-    ) -> None:
+    def __init__(self, gates: Embedding, wires: int, max_rows: int, backend: Any) -> None:
         super().__init__()
-        if not penalties:
-            raise ValueError("penalties must list at least one value of the SVM's C.")
-        self.embedding = gates = embedding or EntanglingEmbedding()
-        self.wires = choose_wires(wires, gates, input_shape)
-        require_listable(self.wires, "The kernel")
-        self.max_rows = max_rows
-        self.classes, self.input_scale, self.penalties = classes, input_scale, penalties
-        self.preprocess = Preprocessing(input_shape, scaling, gates.capacity(self.wires), reduction)
-        register = range(self.wires)
+        require_listable(wires, "The kernel")
+        self.embedding, self.wires, self.max_rows = gates, wires, max_rows
+        register = range(wires)
 
         def circuit(inputs: Tensor) -> Any:
             gates(inputs, register)
@@ -108,7 +87,7 @@ class QSVM(nn.Module):
 
     def encode(self, inputs: Tensor) -> Tensor:
         """The embedding's inputs (batch, width)."""
-        return self.embedding.encode(self.preprocess(inputs).flatten(1) * self.input_scale, self.wires)
+        raise NotImplementedError
 
     def points(self, encoded: Tensor) -> Tensor:
         """What `kernel` compares: state vectors (batch, 2ⁿ) if the backend has them, or else `encoded`."""
@@ -127,20 +106,76 @@ class QSVM(nn.Module):
         pairs = (torch.cat(torch.broadcast_tensors(rows[:, None], second.to(first)), -1) for rows in blocks)
         return torch.cat([self.circuit(each)[..., 0] for each in pairs])
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        """(batch, *input_shape) to logits (batch, classes)."""
+    def sums(self, inputs: Tensor) -> Tensor:
+        """The fidelities with the `support` times the `coefficients`, (batch, sums)."""
         if self._support_points is None:
             self._support_points = self.points(self.support)
-        return self._logits(self._margins(inputs, self._support_points)(self.coefficients))
+        return self._margins(inputs, self._support_points)(self.coefficients)
+
+    def _gram(self, points: Tensor) -> np.ndarray:
+        kernel = self.kernel(points, points).cpu().double().numpy()
+        return kernel if self._by_states else (kernel + kernel.T) / 2  # Each pair was measured twice.
+
+    def _keep(
+        self, encoded: Tensor, points: Tensor, coefficients: np.ndarray, intercepts: np.ndarray
+    ) -> None:
+        """Store the inputs that have a coefficient."""
+        used = coefficients.any(axis=1)
+        self.support, self._support_points = encoded[torch.from_numpy(used)], points[torch.from_numpy(used)]
+        self.coefficients.data = self.support.new_tensor(coefficients[used])
+        self.intercepts.data = self.support.new_tensor(intercepts)
+
+    def _margins(self, inputs: Tensor, support: Tensor) -> Callable[[Tensor], Tensor]:
+        """The kernel between `inputs` and the `support` points, as a function that multiplies by it."""
+        points = self.points(self.encode(inputs))
+        if self._by_states:
+            return partial(weighted_fidelities, points, support.to(points))
+        return self.kernel(points, support).matmul
+
+
+class QSVM(KernelMachine):
+    """Maps (batch, *input_shape) to logits (batch, classes), once `solve` has fitted it.
+
+    Each input is simulated once, unless the backend has shots or noise and so needs a circuit for each pair.
+    Of the `penalties` (the SVM's C), the best on validation data is used.
+    The kernel grows with the square of the training set, so a `Classifier` gives it at most `max_rows`.
+    The other arguments are those of `VQC`.
+    """
+
+    @checked
+    def __init__(
+        self,
+        input_shape: Sequence[int],
+        classes: int,
+        wires: Wires | None = None,
+        embedding: Embedding | None = None,
+        input_scale: Number = 0.5,
+        penalties: Sequence[Positive] = (0.1, 1.0, 10.0),
+        max_rows: Count = 8000,
+        scaling: Scaling = "auto",
+        reduction: Reduction = "pca",
+        backend: Any = None,
+    ) -> None:
+        if not penalties:
+            raise ValueError("penalties must list at least one value of the SVM's C.")
+        gates = embedding or EntanglingEmbedding()
+        super().__init__(gates, choose_wires(wires, gates, input_shape), max_rows, backend)
+        self.classes, self.input_scale, self.penalties = classes, input_scale, penalties
+        self.preprocess = Preprocessing(input_shape, scaling, gates.capacity(self.wires), reduction)
+
+    def encode(self, inputs: Tensor) -> Tensor:
+        """The embedding's inputs (batch, width)."""
+        return self.embedding.encode(self.preprocess(inputs).flatten(1) * self.input_scale, self.wires)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """(batch, *input_shape) to logits (batch, classes)."""
+        return self._logits(self.sums(inputs))
 
     @torch.no_grad()
     def solve(self, training: WeightedBatch, validation: WeightedBatch) -> Tensor:
         """Fit the machine, calibrate its probabilities on `validation`, and return the logits there."""
         points = self.points(encoded := self.encode(training[0]))
-        kernel = self.kernel(points, points).cpu().double().numpy()
-        if not self._by_states:
-            kernel = (kernel + kernel.T) / 2  # Each pair was measured twice.
-        margins = self._margins(validation[0], points)
+        kernel, margins = self._gram(points), self._margins(validation[0], points)
 
         def held_out(coefficients: np.ndarray) -> np.ndarray:
             return margins(encoded.new_tensor(coefficients)).cpu().double().numpy()
@@ -150,18 +185,8 @@ class QSVM(nn.Module):
             for penalty in self.penalties
         )
         best = min(solutions, key=lambda solution: solution.loss)
-        used = best.coefficients.any(axis=1)
-        self.support, self._support_points = encoded[torch.from_numpy(used)], points[torch.from_numpy(used)]
-        self.coefficients.data = self.support.new_tensor(best.coefficients[used])
-        self.intercepts.data = self.support.new_tensor(best.intercepts)
+        self._keep(encoded, points, best.coefficients, best.intercepts)
         return self._logits(margins(encoded.new_tensor(best.coefficients)))
-
-    def _margins(self, inputs: Tensor, support: Tensor) -> Callable[[Tensor], Tensor]:
-        """The kernel between `inputs` and the `support` points, as a function that multiplies by it."""
-        points = self.points(self.encode(inputs))
-        if self._by_states:
-            return partial(weighted_fidelities, points, support.to(points))
-        return self.kernel(points, support).matmul
 
     def _logits(self, margins: Tensor) -> Tensor:
         logits = margins + self.intercepts
@@ -200,7 +225,7 @@ def _calibrate(
     return _Solution(loss, coefficients @ slopes, intercepts @ slopes + offsets)
 
 
-def _make_room(module: QSVM, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+def _make_room(module: KernelMachine, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
     """The number of support vectors is known only from the saved state."""
     module._support_points = None
     for name in ("support", "coefficients", "intercepts"):

@@ -72,8 +72,8 @@ def spectator_section(
     if not (is_known := np.isfinite(values)).any():
         return None
     edges = _edges(values[is_known])
-    figure, distances = Figure(figsize=(9, 3.7), layout="constrained"), []
-    for label, axes in enumerate(figure.subplots(1, 2)):
+    figure, distances = Figure(figsize=(4.5 * len(classes), 3.7), layout="constrained"), []
+    for label, axes in enumerate(figure.subplots(1, len(classes), squeeze=False)[0]):
         before = is_known & (labels == label)
         after = before & passes
         clipped = values.clip(edges[0], edges[-1])

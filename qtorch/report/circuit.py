@@ -8,6 +8,7 @@ from torch import nn
 from qtorch.circuit.separable import is_separable
 from qtorch.nn import VQC, QuantumBlock, QuantumLayer, parallel_circuits
 from qtorch.nn.ablation import ablate
+from qtorch.nn.cloud_networks import PairSum
 from qtorch.report.page import Section
 
 _DRAWN_LAYERS = 2
@@ -27,6 +28,10 @@ def circuit_sections(model: nn.Module) -> list[Section]:
         elif isinstance(module, VQC) and isinstance(module.circuit, QuantumLayer):
             figure, caption = _sketch(module)
             layer = module.circuit
+        elif isinstance(module, PairSum) and isinstance(module.layer, QuantumLayer):
+            figure, _ = _like(module.layer, module.sketch()).draw_mpl(torch.ones(8))
+            caption = "One upload of a cloud of two particles. Below: how the whole circuit is executed."
+            layer = module.layer
         elif isinstance(module, QuantumLayer):
             figure, _ = module.draw_mpl()
             caption = "The model's first quantum layer. Below: how it is executed."

@@ -1,9 +1,7 @@
 """The task of sorting jets, images or the rows of a table into classes."""
 
-import copy
 import logging
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, TypeAlias
@@ -14,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from qtorch.backends import resolve
-from qtorch.data import ClassificationData, Examples, TableData
+from qtorch.data import ClassificationData, Examples
 from qtorch.data.familiar import is_unseen
 from qtorch.metrics import BinaryScores, ClassScores
 from qtorch.metrics.bootstrap import standard_error
@@ -22,17 +20,25 @@ from qtorch.metrics.rates import CLIPPED, bounded, clipping_warnings
 from qtorch.models import Classifier
 from qtorch.models.folds import CrossValidated
 from qtorch.models.trees import boosted_tree_scores
-from qtorch.nn import QSVM, QuantumLayer
+from qtorch.nn import QuantumLayer
 from qtorch.report.circuit import circuit_sections
 from qtorch.report.classification import classification_sections
 from qtorch.report.compare_plots import EFFICIENCIES, false_positive_rates
 from qtorch.report.numbers import with_error
 from qtorch.tasks import analysis
 from qtorch.tasks.analysis import Fold, class_scores
+from qtorch.tasks.examples import (
+    ExamplesTask,
+    each_split,
+    members,
+    new_examples,
+    results_table,
+    with_all_tested,
+)
 from qtorch.tasks.exporting import classifier_export
-from qtorch.tasks.scoring import ROC, TREES, ScoringTask, log_against_labels
+from qtorch.tasks.scoring import ROC, TREES, log_against_labels
 from qtorch.tasks.task import PREDICTIONS, Export, Outcome
-from qtorch.training.fit import Fit, FitOptions, fit_in_turn
+from qtorch.training.fit import Fit
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +49,7 @@ _MOST_CHECKED_ROWS = 20_000
 _SHUFFLED_ROWS_PER_STEP = 10  # With batches of 128, the importance then adds a few per cent to training.
 
 
-class ClassificationTask(ScoringTask):
+class ClassificationTask(ExamplesTask):
     """Trains a `Classifier` on a `ClassificationData`, or one for each fold, and sets it beside trees.
 
     `roc.csv` holds the false positive rates of the model and the baselines at fixed efficiencies.
@@ -68,42 +74,10 @@ class ClassificationTask(ScoringTask):
     title = "Classification"
     model_type = Classifier
     purpose = "classification"
-    data_type: ClassVar[type] = ClassificationData
     tables: ClassVar[tuple[str, ...]] = (ROC, analysis.IMPORTANCE)
 
-    def build(self, new_model: Callable[[], nn.Module], data: Any, settings: Mapping[str, Any]) -> nn.Module:
-        folds = getattr(data, "folds", None)
-        return CrossValidated(new_model() for _ in range(folds)) if folds else new_model()  # type: ignore[misc]
-
-    def trainer_defaults(self, model: Model, chosen: Mapping[str, Any], steps: int) -> dict[str, Any]:
-        return super().trainer_defaults(_members(model)[0], chosen, steps)
-
-    def has_batches(self, model: Model, data: ClassificationData) -> bool:
-        return not isinstance(_members(model)[0].network, QSVM)
-
-    def fit(self, model: Model, data: Any, options: FitOptions) -> Fit:
-        if isinstance(model, CrossValidated):
-
-            def fit_fold(fold: int) -> Fit:
-                log.info("Training the model for fold %d, of the folds 0 to %d.", fold, len(model) - 1)
-                return self.fit(model[fold], data.for_fold(fold), options)
-
-            return fit_in_turn(list(model), fit_fold, options)
-        if self.has_batches(model, data):
-            fit = super().fit(model, data, options)
-        else:
-            start = time.perf_counter()
-            model.solve(data)
-            fit = Fit({}, [], time.perf_counter() - start)
-        return fit if model.chosen is None else fit._replace(validation=model.chosen.metrics)
-
     def test(self, model: Model, data: Any, fit: Fit) -> Outcome:
-        if isinstance(model, CrossValidated):
-            splits = _splits(model, data)
-            data = copy.copy(data)
-            data.test = data.pool
-        else:
-            splits = iter([(model, data, np.arange(len(data.test)))])
+        splits, data = each_split(model, data), with_all_tested(data)
         result = class_scores(data, data.test, model.to(fit.device).probabilities(data.test))
         folds, baselines = self._gather(splits, result)
         classes, training, checks = list(map(str, data.classes)), None, []
@@ -157,13 +131,8 @@ class ClassificationTask(ScoringTask):
         return {"classes": data.classes}
 
     def predict(self, model: Model, data: ClassificationData, source: Path) -> pd.DataFrame:
-        examples = data.open(source)
-        for line in data.unit_warnings(examples):
-            log.warning("%s", line)
+        examples = new_examples(data, source)
         probabilities = model.probabilities(examples) if len(examples) else torch.empty(0, len(data.classes))
-        if examples.rejected is not None and len(examples.rejected):
-            counts = len(examples.rejected), len(examples.rejected) + len(examples)
-            log.info("%s of the %s rows fail the cut, and have no score.", *(f"{n:,}" for n in counts))
         log.info("%s", data.score_meaning())
         if examples.labels is not None and len(examples):
             _judge_new(data, examples, probabilities, isinstance(model, CrossValidated))
@@ -172,18 +141,7 @@ class ClassificationTask(ScoringTask):
         return _table(data, examples, probabilities)
 
     def export(self, model: Model, data: ClassificationData) -> Export:
-        return classifier_export(_members(model), data)
-
-    def columns(self, data: ClassificationData) -> Sequence[str] | None:
-        return data.features if isinstance(data, TableData) else None
-
-    def without_examples(self, data: ClassificationData) -> ClassificationData:
-        reader = copy.copy(data)
-        reader.load_state_dict(data.state_dict())
-        for name in ("training", "validation", "test", "pool"):
-            vars(reader).pop(name, None)
-        reader.origins = {}
-        return reader
+        return classifier_export(members(model), data)
 
     def _gather(
         self, splits: Iterator[tuple[Classifier, Any, np.ndarray]], result: ClassScores
@@ -201,15 +159,6 @@ class ClassificationTask(ScoringTask):
                     baselines[name] = BinaryScores(empty, result.labels, result.weights)
                 baselines[name].scores[tested] = scores.double()
         return folds, baselines
-
-
-def _members(model: Model) -> list[Classifier]:
-    return list(model) if isinstance(model, CrossValidated) else [model]
-
-
-def _splits(model: CrossValidated, data: TableData) -> Iterator[tuple[Classifier, Any, np.ndarray]]:
-    for fold, member in enumerate(model):
-        yield member, data.for_fold(fold), np.flatnonzero(data.pool.folds == fold)
 
 
 def _is_cheap(model: nn.Module) -> bool:
@@ -263,30 +212,8 @@ def _judge_new(data: ClassificationData, examples: Examples, probabilities: Tens
 
 
 def _table(data: ClassificationData, examples: Examples, probabilities: Tensor) -> pd.DataFrame:
-    """One row for each of the input's: its position, its identifiers, and the results."""
     names = ["score"] if len(data.classes) == 2 else [f"probability_{label}" for label in data.classes]
-    has_gaps = examples.labels is not None and pd.isna(examples.labels).any()
-    results = {
-        # A nullable type keeps whole numbers whole beside a missing label.
-        "label": pd.array(examples.labels) if has_gaps else examples.labels,
-        "weight": examples.weights,
-        **({} if examples.folds is None else {"fold": examples.folds}),
-        "prediction": np.array(data.classes)[probabilities.argmax(1).numpy()],
-        **dict(zip(names, probabilities[:, -len(names) :].numpy().T, strict=True)),
-    }
-    reserved = ["row", "score", *results, *([] if examples.rejected is None else ["passes_cut"])]
-
-    def renamed(identifiers: pd.DataFrame) -> pd.DataFrame:
-        for name in reserved:
-            spare = name
-            while spare in identifiers:
-                spare = f"input_{spare}"
-            identifiers = identifiers.rename(columns={name: spare})
-        return identifiers
-
-    table = renamed(examples.identifiers).assign(
-        **{name: column for name, column in results.items() if column is not None}
+    scores = dict(zip(names, probabilities[:, -len(names) :].numpy().T, strict=True))
+    return results_table(
+        examples, {"prediction": np.array(data.classes)[probabilities.argmax(1).numpy()]} | scores
     )
-    if examples.rejected is not None:
-        table = replace(examples, rejected=renamed(examples.rejected)).with_rejected(table)
-    return table.reset_index(names="row")

@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 ROC = "roc.csv"
 TREES = "Boosted trees"
+SUMMED_PT = "Summed pT"
+FOREST = "Isolation forest"
 
 _MAX_CURVES = 8
 
@@ -58,12 +60,14 @@ class ScoringTask(Task):
         if (result := binary_scores(predictions)) is not None:
             return {f"test/{name}": replicas for name, replicas in result.resampled().items()}
         labels = predictions["label"]
-        weights = _numbers(predictions, "weight") if "weight" in predictions else np.ones(len(labels))
+        weights = (
+            column_of_numbers(predictions, "weight") if "weight" in predictions else np.ones(len(labels))
+        )
         found = {"test/accuracy": resampled_means((labels == predictions["prediction"]).to_numpy(), weights)}
         columns = {label: f"probability_{label}" for label in labels.unique()}
         if len(columns) > 2 and all(name in predictions for name in columns.values()):
             areas = [
-                resampled_auc(_numbers(predictions, name), (labels == label).to_numpy(), weights)
+                resampled_auc(column_of_numbers(predictions, name), (labels == label).to_numpy(), weights)
                 for label, name in columns.items()
             ]
             found["test/auc"] = np.mean(areas, axis=0)
@@ -81,7 +85,9 @@ class ScoringTask(Task):
             if len(drawn) > _MAX_CURVES:  # Thinned by setting, as a choice by test score would flatter.
                 drawn = [members[-1] for members in series(drawn, key).values()]
                 caption += f" Only the last value of {key} is drawn."
-        return Additions({"roc": Section("ROC curves", caption, roc_figure(drawn, _tree_curves(drawn)))}, [])
+        return Additions(
+            {"roc": Section("ROC curves", caption, roc_figure(drawn, _baseline_curves(drawn)))}, []
+        )
 
 
 def shown(metrics: Mapping[str, float], name: str) -> str:
@@ -116,32 +122,36 @@ def binary_scores(predictions: pd.DataFrame) -> BinaryScores | None:
     """The scores in a predictions.csv that was read as text. None unless it has two classes."""
     if "score" not in predictions or predictions["label"].nunique() != 2:
         return None
-    scores = _numbers(predictions, "score")
+    scores = column_of_numbers(predictions, "score")
     # Labels are the user's own names in the user's own order, so the predictions say which one is scored.
     top = scores.argmax()
     signal = (predictions["label"] == predictions["prediction"].iloc[top]) == (scores[top] > 0.5)
-    weights = torch.tensor(_numbers(predictions, "weight")) if "weight" in predictions else None
+    weights = torch.tensor(column_of_numbers(predictions, "weight")) if "weight" in predictions else None
     return BinaryScores(torch.tensor(scores), torch.tensor(signal.to_numpy()).long(), weights)
 
 
-def _numbers(table: pd.DataFrame, name: str) -> np.ndarray:
+def column_of_numbers(table: pd.DataFrame, name: str) -> np.ndarray:
+    """A column (N,) of a table that was read as text."""
     if not np.isfinite(numbers := table[name].astype(float).to_numpy()).all():
         raise ValueError(f"a {name} is not a finite number.")
     return numbers
 
 
-def _tree_curves(groups: Sequence[Group]) -> dict[str, np.ndarray]:
-    """The trees' ROC curves. They depend on the data alone, so rows with the same data share one."""
+def _baseline_curves(groups: Sequence[Group]) -> dict[str, np.ndarray]:
+    """The baselines' ROC curves. They depend on the data alone, so rows with the same data share one."""
 
-    def label(group: Group) -> str:
+    def data_of(group: Group) -> str:
         keys = [key for key in group.shown if key.startswith("data.") and key != "data.batch_size"]
         source = [group.runs[0].data] if len({each.runs[0].data for each in groups}) > 1 else []
         settings = (f"{key.removeprefix('data.')}={group.text(key)}" for key in keys)
-        return ", ".join([plain(TREES), *source, *settings])
+        return "".join(f", {each}" for each in (*source, *settings))
 
     curves = {}
-    for name, members in partition(groups, label).items():
+    for data, members in partition(groups, data_of).items():
         tables = [run.tables.get(ROC, ()) for group in members for run in group.runs]
-        if found := [table[TREES] for table in tables if TREES in table and len(table) == len(EFFICIENCIES)]:
-            curves[name] = np.mean(np.array(found, float), axis=0)
+        for name in (TREES, SUMMED_PT, FOREST):
+            if found := [
+                table[name] for table in tables if name in table and len(table) == len(EFFICIENCIES)
+            ]:
+                curves[plain(name) + data] = np.mean(np.array(found, float), axis=0)
     return curves

@@ -169,8 +169,8 @@ def test_each_experiment_starts_and_its_sweep_composes(run, configure, experimen
     else:  # The others take long to train.
         settings = OmegaConf.to_container(configure(f"experiment={experiment}", *small), resolve=True)
         data = instantiate(settings[subject(settings)], _convert_="all")
-        data.setup()
         task = configured_task(settings, {})
+        task.setup(data)
         assert isinstance(build_model(task, with_input_sizes(settings, data), data), task.model_type)
     with initialize_config_module("qtorch.conf", version_base="1.3"):
         sweep = compose("train", [f"experiment={experiment}"], return_hydra_config=True).hydra.sweeper.params
@@ -189,6 +189,8 @@ def test_each_experiment_starts_and_its_sweep_composes(run, configure, experimen
 def test_each_published_model_is_compiled(configure, model):
     skip_unless_classifier(config := configure(f"model=published/{model}"))
     settings = OmegaConf.to_container(config, resolve=True)
+    if config.data._target_.endswith("ParticleData"):
+        pytest.skip("it is tested with the particle clouds")
     settings["model"]["network"].update(input_shape=[16], classes=2)
     classifier = build_model(configured_task(settings, {}), settings, None)
     assert classifier(torch.rand(2, 16)).sum().item() == pytest.approx(2)

@@ -26,7 +26,7 @@ class Stored(NamedTuple):
     @property
     def row_shape(self) -> tuple[int, ...]:
         """The shape of the column's value in one row."""
-        whole = self.array.shape[1:] if self.field is None else self.array.dtype[self.field].shape
+        whole = self.array.shape[1:] + (() if self.field is None else self.array.dtype[self.field].shape)
         return tuple(whole if self.place is None else whole[1:])
 
 
@@ -64,7 +64,7 @@ def array_columns(arrays: Mapping[str, Any]) -> dict[str, Stored]:
     usable = {name: each for name, each in usable.items() if len(each) == rows}
     columns: dict[str, Stored] = {}
     for name, array in usable.items():
-        if array.dtype.names and len(array.shape) == 1:
+        if array.dtype.names:
             prefix = f"{name}." if sum(bool(each.dtype.names) for each in usable.values()) > 1 else ""
             columns |= {f"{prefix}{field}": Stored(array, field) for field in array.dtype.names}
         elif array.shape[1:] == (1,):

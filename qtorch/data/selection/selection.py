@@ -1,6 +1,7 @@
 """Reading samples chunk by chunk, and keeping only the rows that pass the cuts and the columns in use."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -66,6 +67,18 @@ class Selection:
                 reader.add(sample, part, progress.update)
         return reader.events(is_weighted=self.weight is not None or any(each.is_weighted for each in samples))
 
+    @contextmanager
+    def first_file(self, sample: Sample, expressions: Sequence[str]) -> Iterator[TableFile]:
+        """The sample's first file, opened. The `expressions` that will be read reveal its tree."""
+        part = find_parts(sample.files, self.directory)[0]
+        expected = [name for text in expressions for name in names_in(text)]
+        with open_table(part.origin, expected, self.format_of(sample, part)) as file:
+            yield file
+
+    def format_of(self, sample: Sample, part: Part) -> Format:
+        """How one file of the sample is read."""
+        return self.format._replace(tree=part.tree or sample.tree or self.format.tree)
+
 
 class _Piece(NamedTuple):
     """What a chunk gave. The frames' index is the position among all rows."""
@@ -97,9 +110,8 @@ class _Reader:
         cuts = [each for each in (common.cut, sample.cut) if each is not None]
         weights = [each for each in (common.weight, sample.weight) if each is not None]
         expected = [name for text in (*self.wanted, *cuts, *weights) for name in names_in(text)]
-        format = common.format._replace(tree=part.tree or sample.tree or common.format.tree)
-        with open_table(part.origin, expected, format) as file:
-            if not self.request.needs_weights and not all(_can_compute(text, file) for text in weights):
+        with open_table(part.origin, expected, common.format_of(sample, part)) as file:
+            if not self.request.needs_weights and not all(can_compute(text, file) for text in weights):
                 self.has_weights, weights = False, []
             self._narrow_to(file)
             needs = {text: columns_for(text, file) for text in (*self.wanted, *self.others, *cuts, *weights)}
@@ -142,7 +154,7 @@ class _Reader:
     def _narrow_to(self, file: TableFile) -> None:
         """Give up the optional and the further columns that `file` lacks."""
         optional = self.request.optional
-        self.wanted = [text for text in self.wanted if text not in optional or _can_compute(text, file)]
+        self.wanted = [text for text in self.wanted if text not in optional or can_compute(text, file)]
         if not self.files:
             self.stored = NamedColumns(file.title, file.names, file.aliases)
             named = {file.find(text) for text in self.wanted}
@@ -250,7 +262,8 @@ def _joined(frames: Sequence[pd.DataFrame], names: Sequence[str]) -> pd.DataFram
     return pd.concat([frame[names] for frame in frames if len(frame)] or [frames[0][names]])
 
 
-def _can_compute(text: str, file: TableFile) -> bool:
+def can_compute(text: str, file: TableFile) -> bool:
+    """Whether the `file` has every column that the expression needs."""
     try:
         columns_for(text, file)
     except ValueError:

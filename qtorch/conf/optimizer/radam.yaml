@@ -1,0 +1,2 @@
+_target_: torch.optim.RAdam
+lr: ${tuned.lr}  # The peak of the one-cycle schedule.

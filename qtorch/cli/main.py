@@ -7,13 +7,14 @@ import logging
 import sys
 
 from qtorch.checks import suggestion
-from qtorch.cli import checkpoint, compare, export, fit, simulate
+from qtorch.cli import checkpoint, compare, export, fit, sample, simulate
 from qtorch.cli.mistakes import one_message, require_known_options
 from qtorch.runs.composition import MAIN_GROUPS, options
 
 # Each of these modules has `add_arguments(parser)` and `run(arguments)`.
 _COMMANDS = {
     "predict": (checkpoint, "score new data with a trained model"),
+    "sample": (sample, "generate events with a trained generator"),
     "export": (export, "write a trained model as an ONNX file"),
     "compare": (compare, "set runs side by side, with errors over seeds"),
     "simulate": (simulate, "write generated events in TrackML's format"),

@@ -5,6 +5,7 @@ from qtorch.data.digits import DigitsData, MNISTData
 from qtorch.data.examples import Examples
 from qtorch.data.jets import JetData
 from qtorch.data.particles import ParticleData
+from qtorch.data.partons import PartonData
 from qtorch.data.pileup import PileupData
 from qtorch.data.table import TableData
 from qtorch.data.tracking.hit_graph import HitGraph
@@ -18,6 +19,7 @@ __all__ = [
     "JetData",
     "MNISTData",
     "ParticleData",
+    "PartonData",
     "PileupData",
     "Source",
     "TableData",

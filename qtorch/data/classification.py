@@ -228,7 +228,8 @@ class ClassificationData(LightningDataModule, ABC):
     def one_batch(self, examples: Examples) -> WeightedBatch:
         """Inputs (N, ...), class indices (N,) and the loss's weights (N,) of all the `examples`.
 
-        A regression has (N, targets, 2) in place of the classes: each target, and its error or else 1.
+        A regression has (N, targets, 2) in place of the classes: each target, and its error or else its
+        spread in training.
         """
         return self._collator(_whole(examples))(np.arange(len(examples)))
 
@@ -295,7 +296,9 @@ class ClassificationData(LightningDataModule, ABC):
         )
         truth = self.class_indices(examples)
         if (targets := examples.targets) is not None:
-            errors = np.ones_like(targets) if examples.target_errors is None else examples.target_errors
+            if (errors := examples.target_errors) is None:
+                spreads = np.asarray(self.training.targets).std(axis=0)
+                errors = np.broadcast_to(np.where(spreads > 0, spreads, 1), targets.shape)
             truth = np.stack([targets, errors], axis=2)
         arrays = (examples.inputs, truth, (weights / weights.mean()).astype(np.float32))
 

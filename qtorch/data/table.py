@@ -33,9 +33,12 @@ from qtorch.data.selection.samples import Files, Sample, configured_samples, fin
 from qtorch.data.selection.selection import Request, Selection
 from qtorch.data.selection.syntax import names_in
 from qtorch.data.splits import log_copies_in_folds
-from qtorch.data.toys import toy_dileptons
+from qtorch.data.table_settings import as_names, as_text, one_or_more, require_consistent, require_purpose
+from qtorch.data.toys import toy_dileptons, toy_showers, toy_top_pairs
 
 MAX_FOLDS = 100
+
+_TOYS = {"anomalies": toy_dileptons, "regression": toy_showers, "generation": toy_top_pairs}
 
 
 class TableData(ClassificationData):
@@ -67,6 +70,7 @@ class TableData(ClassificationData):
             default, a fingerprint of the row's features.
         target: The column or columns that a regression predicts.
         target_error: For each target, the column of its standard error. The loss is then χ².
+        holdout: If false, a regression is fitted to all rows and judged on the same, as a curve is.
         settings: Those of `ClassificationData`.
 
     A default feature stops the run if it all but gives the label or the weight, as judged in up to 4,000
@@ -110,22 +114,23 @@ class TableData(ClassificationData):
         fold_by: str | None = None,
         target: str | Sequence[str] | None = None,
         target_error: str | Sequence[str] | None = None,
+        holdout: bool = True,
         **settings: Any,
     ) -> None:
         super().__init__(**settings)
-        self.label, self.weight, self.cut, self.fold_by = map(_text, (label, weight, cut, fold_by))
-        self.features, self.identifiers = _names("features", features), _names("identifiers", identifiers)
+        self.label, self.weight, self.cut, self.fold_by = map(as_text, (label, weight, cut, fold_by))
+        self.features, self.identifiers = as_names("features", features), as_names("identifiers", identifiers)
         self.exclude, self.spectators = (
-            _names("exclude", exclude) or [],
-            _names("spectators", spectators) or [],
+            as_names("exclude", exclude) or [],
+            as_names("spectators", spectators) or [],
         )
         self.samples, self.luminosity = configured_samples(signal, background, samples), luminosity
         self.missing = (
             [] if missing is None else list(missing) if isinstance(missing, Sequence) else [missing]
         )
-        self.format = Format(_text(tree), str(encoding), decimal_comma, header)
-        self.folds = folds
-        self.targets, self.target_errors = _one_or_more(target), _one_or_more(target_error)
+        self.format = Format(as_text(tree), str(encoding), decimal_comma, header)
+        self.folds, self.holdout = folds, holdout
+        self.targets, self.target_errors = one_or_more(target), one_or_more(target_error)
         if self.targets:
             self.purpose = "regression"
         self.directory: Path | None = None
@@ -135,7 +140,7 @@ class TableData(ClassificationData):
         self._summary: list[str] = []
         if self.features is not None:
             self.features = [name for name in self.features if not self._is_excluded(name)]
-        self._require_consistent()
+        require_consistent(self)
 
     @property
     def selection(self) -> Selection:
@@ -145,6 +150,12 @@ class TableData(ClassificationData):
     @property
     def feature_names(self) -> list[str]:
         return self.features or []
+
+    @property
+    def input_sizes(self) -> dict[str, Any]:
+        if self.purpose == "regression":
+            return {"input_shape": self.input_shape, "targets": len(self.targets)}
+        return {"columns": self.input_shape[0]} if self.purpose == "generation" else super().input_sizes
 
     @property
     def weighs_by_sample(self) -> bool:
@@ -157,9 +168,9 @@ class TableData(ClassificationData):
         return list(dict.fromkeys(part.origin for part in parts if isinstance(part.origin, Path)))
 
     def sources(self) -> tuple[Source, Source | None]:
-        if self.purpose == "anomalies" and self.path is None and not self.samples:
-            self.label = "signal"
-            return Source(self.open(toy_dileptons()), "of GENERATED toy events", True), None
+        if self._is_toy:
+            self.label = "signal" if self.purpose == "anomalies" else None
+            return Source(self.open(_TOYS[self.purpose]()), "of GENERATED toy events", True), None
         if not self.samples:
             return super().sources()
         examples = self.examples(self._events(self.samples))
@@ -232,6 +243,7 @@ class TableData(ClassificationData):
         fold_by = self.fold_by or "a fingerprint of the features"
         optional = {
             f"Targets: {', '.join(self.targets)}": self.targets or None,
+            "No row is held out: the results measure the fit, and are no test": None if self.holdout else 1,
             f"Rows are selected by {self.cut}": self.cut,
             f"Events are weighted by {self.weight}": self.weight,
             f"{self.folds} folds, by {fold_by}. All are tested; the splits above are fold 0's": self.folds,
@@ -240,19 +252,32 @@ class TableData(ClassificationData):
 
     def state_dict(self) -> dict[str, Any]:
         placeholders = None if self.placeholders is None else self.placeholders.tolist()
-        return super().state_dict() | {"features": self.features, "placeholders": placeholders}
+        own = {"features": self.features, "targets": self.targets, "placeholders": placeholders}
+        return super().state_dict() | own
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict)
         self.features, placeholders = state_dict["features"], state_dict.get("placeholders")
         self.placeholders = None if placeholders is None else np.array(placeholders, np.float32)
+        self.targets = state_dict.get("targets", [])
 
     def setup(self, stage: str | None = None) -> None:
         if not self.origins:
-            self._require_purpose()
+            if self._is_toy and self.purpose == "regression" and not self.targets:
+                self.targets = ["energy"]
+            require_purpose(self)
             # Even after a saved state was loaded, the files are read as training data.
             self.classes, self.placeholders = [], None
         super().setup(stage)
+
+    def _split_rows(self, pool: Examples, test: Examples | None) -> list[np.ndarray]:
+        if self.holdout:
+            return super()._split_rows(pool, test)
+        return [np.arange(len(pool)) if pool.weights is None else np.flatnonzero(pool.weights)] * 3
+
+    @property
+    def _is_toy(self) -> bool:
+        return self.purpose in _TOYS and self.path is None and not self.samples
 
     @property
     def _is_trained(self) -> bool:
@@ -273,49 +298,6 @@ class TableData(ClassificationData):
     def _feature_rows(self, inputs: np.ndarray) -> np.ndarray:
         """The values in `inputs` as (any number, features)."""
         return inputs
-
-    def _require_purpose(self) -> None:
-        if self.targets and self.purpose != "regression":
-            raise ValueError("data.target is for a regression, such as model=vqr or model=dnn_regressor.")
-        if self.purpose == "regression" and not self.targets:
-            raise ValueError("Name the column or columns to predict, with data.target=COLUMN.")
-        if self.purpose == "classification" and self.label is None and not self.samples:
-            raise ValueError(
-                "Name the table and its column of labels, data.path=FILE data.label=COLUMN, "
-                "or the files of each class, data.signal=FILE data.background=FILE."
-            )
-        if self.purpose in WITHOUT_CLASSES and (self.label, self.chosen_classes) != (None, None):
-            raise ValueError(
-                f"A {self.purpose} has no classes, so leave out data.label and data.classes. "
-                "Select rows with data.cut, and leave out a column with data.exclude."
-            )
-        if self.purpose == "anomalies" and [(each.name, each.label) for each in self.samples] == [
-            ("signal", 1)
-        ]:
-            raise ValueError("An anomaly detector trains on the background. Give it as data.background=FILE.")
-
-    def _require_consistent(self) -> None:
-        if self.target_errors and len(self.target_errors) != len(self.targets):
-            raise ValueError("data.target_error must name one column for each of data.target.")
-        if self.samples and self.path is not None:
-            raise ValueError("Give either data.path, or samples such as data.signal and data.background.")
-        if self.label is not None and any(sample.label is not None for sample in self.samples):
-            raise ValueError("The samples have their classes, so leave out data.label.")
-        if (self.luminosity is None) == any(sample.cross_section for sample in self.samples):
-            raise ValueError("data.luminosity (in fb⁻¹) and the samples' cross_section (in pb) go together.")
-        if self.features == []:
-            raise ValueError("data.features lists no feature that data.exclude leaves.")
-        named = (self.label, self.weight, *self.targets, *(self.features or ()))
-        used = [column_key(name) for name in named if name]
-        if repeated := [name for name in used if used.count(name) > 1]:
-            truth = "targets" if self.targets else "label"
-            raise ValueError(f"Column {repeated[0]!r} is named twice among the {truth}, weight and features.")
-        if self.folds is None and self.fold_by is not None:
-            raise ValueError("data.fold_by needs the number of folds, such as data.folds=5.")
-        if self.folds is not None and (self.test_path is not None or self.sizes["test_size"] is not None):
-            raise ValueError(
-                "With data.folds every row is tested once, so leave out test_path and test_size."
-            )
 
     def _events(self, samples: Sequence[Sample]) -> Events:
         """Scoring needs no labels, weights or spectators, so a new file may lack them."""
@@ -418,25 +400,6 @@ class TableData(ClassificationData):
         if isinstance(files, Sequence) and not isinstance(files, str):
             return ", ".join(map(self._title, files))
         return title_of(files if isinstance(files, pd.DataFrame | Mapping) else Path(str(files)))
-
-
-def _text(value: object) -> str | None:
-    """A column named 0 arrives from the command line as a number."""
-    return None if value is None else str(value)
-
-
-def _one_or_more(names: str | Sequence[str] | None) -> list[str]:
-    if names is None:
-        return []
-    return (
-        list(map(str, names)) if isinstance(names, Sequence) and not isinstance(names, str) else [str(names)]
-    )
-
-
-def _names(setting: str, names: Sequence[str] | None) -> list[str] | None:
-    if names is not None and (isinstance(names, str) or not isinstance(names, Sequence)):
-        raise ValueError(f"data.{setting} must be a list such as [pt,eta], not {names!r}.")
-    return None if names is None else [str(name) for name in names]
 
 
 def _matches(name: str, pattern: str) -> bool:

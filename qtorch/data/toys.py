@@ -1,10 +1,13 @@
-"""Toy events for trying the cloud and anomaly models without files. They are no physics simulation."""
+"""Toy events for trying models without files. They are no physics simulation."""
 
 import numpy as np
+import pandas as pd
+from scipy.special import gammainc
 
 _MOST_PARTICLES = 30
 _PRONGS = 3
 _TOP_MASS = 173.0
+_COLLISION_ENERGY = 13_000.0
 
 
 def toy_jets(count: int = 8000, seed: int = 0) -> dict[str, np.ndarray]:
@@ -50,3 +53,27 @@ def toy_dileptons(count: int = 12_000, seed: int = 0) -> dict[str, np.ndarray]:
         "MET": missing,
         "signal": is_signal.astype(int),
     }
+
+
+def toy_showers(count: int = 10_000, seed: int = 0) -> pd.DataFrame:
+    """Electrons in a sampling calorimeter: the true `energy`, `eta`, and what four layers read, in GeV."""
+    random = np.random.default_rng(seed)
+    energy, eta = random.uniform(10, 200, count), random.uniform(-1.4, 1.4, count)
+    # A gamma profile in radiation lengths, behind dead material that thickens with |η|.
+    shape = (1 + 0.5 * np.log(energy / 0.01)) * random.lognormal(0, 0.2, count)
+    depths = 2 * np.cosh(1.3 * eta)[:, None] + np.array([0, 1, 5, 14, 17])
+    deposits = energy[:, None] * np.diff(gammainc(shape[:, None], 0.5 * depths))
+    readings = random.normal(deposits, np.sqrt(0.01 * deposits + 0.05**2))
+    layers = dict(zip(("presampler", "front", "middle", "back"), readings.T, strict=True))
+    return pd.DataFrame({"energy": energy, "eta": eta, **layers})
+
+
+def toy_top_pairs(count: int = 10_000, seed: int = 0) -> pd.DataFrame:
+    """The `mass` and `rapidity` of top pairs, and the `pt` of each quark, in GeV."""
+    random = np.random.default_rng(seed)
+    mass = 2 * _TOP_MASS * np.exp(random.gamma(1.8, 0.2, count).clip(max=3))
+    velocity = np.sqrt(1 - (2 * _TOP_MASS / mass) ** 2)
+    cosine = np.tanh(np.arctanh(velocity) * random.uniform(-1, 1, count)) / velocity  # Forward when fast.
+    rapidity = np.log(_COLLISION_ENERGY / mass) * (2 * random.beta(5, 5, count) - 1)
+    pt = mass / 2 * velocity * np.sqrt(1 - cosine**2)
+    return pd.DataFrame({"mass": mass, "pt": pt, "rapidity": rapidity})

@@ -61,4 +61,6 @@ def _fit_mean_sign(examples: Examples) -> Any:
 def _flat(examples: Examples, rows: np.ndarray) -> np.ndarray:
     """Missing values go below all others, since the trees cannot bin a feature that has no value at all."""
     values = np.asarray(examples.inputs[rows]).reshape(len(rows), -1)
+    if examples.targets is not None:  # The sign may depend on them, too.
+        values = np.column_stack([values, examples.targets[rows]])
     return np.nan_to_num(values, nan=float(np.finfo(np.float32).min))

@@ -44,6 +44,10 @@ class CrossValidated(nn.Module):
         """The same for the anomaly scores (N,) of detectors."""
         return self._by_fold("scores", examples)
 
+    def predictions(self, examples: Examples) -> Tensor:
+        """The same for the predictions (N, targets) of regressors."""
+        return self._by_fold("predictions", examples)
+
     def _by_fold(self, method: str, examples: Examples) -> Tensor:
         assert examples.folds is not None
         rows = {fold: np.flatnonzero(examples.folds == fold) for fold in np.unique(examples.folds).tolist()}

@@ -9,9 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from qtorch.backends import resolve
 from qtorch.data import ClassificationData
 from qtorch.models.minimised import DEFAULT_LR, MinimisedModule, OptimizerFactory
-from qtorch.nn import Preprocessing
+from qtorch.nn import Preprocessing, QuantumLayer
 from qtorch.nn.kernel import KernelMachine, WeightedBatch
 
 log = logging.getLogger(__name__)
@@ -105,6 +106,12 @@ class NetworkModule(MinimisedModule):
 
     def _copied_state(self) -> dict[str, Tensor]:
         return {name: value.clone() for name, value in self.state_dict().items()}
+
+
+def is_cheap(model: nn.Module) -> bool:
+    """Whether circuits beyond the test's are harmless: not so on hardware, or on a slow simulation of it."""
+    layers = [module for module in model.modules() if isinstance(module, QuantumLayer)]
+    return all(resolve(layer.backend).capabilities.cost == "low" for layer in layers)
 
 
 def _first_inputs(loader: Iterable[Sequence[Tensor]]) -> Tensor:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from qtorch.nn.cloud_networks import QCGNN, DeepSets, ParticleVQC
     from qtorch.nn.detectors import QAE, Autoencoder, OneClassQSVM
     from qtorch.nn.embedding import AmplitudeEmbedding, AngleEmbedding, Embedding, EntanglingEmbedding
+    from qtorch.nn.generators import DenseGenerator, QuantumGenerator, StyleGenerator
     from qtorch.nn.graph import Graph, SegmentGNN
     from qtorch.nn.kernel import QSVM
     from qtorch.nn.layer import QuantumLayer
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from qtorch.nn.published_trackers import EdgeTTN, HepTrkX, HybridBlock, HybridGNN, TanhBlock
     from qtorch.nn.qcnn import QCNN, ConvolutionPooling
     from qtorch.nn.readout import DirectReadout, ExpectationReadout, ProbabilityReadout, Readout
+    from qtorch.nn.regression import QPDF, VQR, DNNRegressor, TargetUnits
     from qtorch.nn.vqc import VQC
 
 __all__ = [
@@ -32,9 +34,11 @@ __all__ = [
     "QAE",
     "QCGNN",
     "QCNN",
+    "QPDF",
     "QSVM",
     "TTN",
     "VQC",
+    "VQR",
     "AmplitudeEmbedding",
     "AngleEmbedding",
     "Ansatz",
@@ -44,7 +48,9 @@ __all__ = [
     "Circuit19",
     "ClassicalBlock",
     "ConvolutionPooling",
+    "DNNRegressor",
     "DeepSets",
+    "DenseGenerator",
     "DirectReadout",
     "EdgeTTN",
     "Embedding",
@@ -66,12 +72,15 @@ __all__ = [
     "PublishedQAE",
     "PublishedQCGNN",
     "QuantumBlock",
+    "QuantumGenerator",
     "QuantumLayer",
     "Readout",
     "SegmentGNN",
     "SixWireTree",
     "StronglyEntangling",
+    "StyleGenerator",
     "TanhBlock",
+    "TargetUnits",
     "ablate",
     "parallel_circuits",
 ]
@@ -94,6 +103,8 @@ _MODULES = (
     "published_clouds",
     "detectors",
     "published_detectors",
+    "regression",
+    "generators",
 )
 
 

@@ -8,6 +8,7 @@ Each class says what it needs from the training loop:
 - a method `attach(module)`, if it has one, is given the network once before the first step.
 """
 
+from qtorch.optim.bfgs import BFGS
 from qtorch.optim.cma_es import CMAES
 from qtorch.optim.lbfgs import LBFGS
 from qtorch.optim.metric import metric_tensor
@@ -17,6 +18,7 @@ from qtorch.optim.search import SearchOptimizer
 from qtorch.optim.spsa import SPSA
 
 __all__ = [
+    "BFGS",
     "CMAES",
     "COBYLA",
     "LBFGS",

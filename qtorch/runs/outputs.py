@@ -71,6 +71,14 @@ def require_replaceable(
         raise ValueError(f"Replacing {output} would lose its column {lost[0]!r}. {_REMEDY}")
 
 
+def require_own_or_new(output: Path, overwrite: bool) -> None:
+    """The same for generated events, which only a receipt tells from the user's own data."""
+    has_content = output.is_file() and output.stat().st_size
+    if has_content and not overwrite and _read_receipt(output).get("sha256") != _checksum(output):
+        raise ValueError(f"{output} is not an unchanged output of qtorch, so it is kept. {_REMEDY}")
+    require_replaceable(output, None, overwrite)
+
+
 def _is_input(output: Path, source: object) -> bool:
     """Whether `source` names the file `output`, be it with a tree or by a pattern."""
     if not isinstance(source, str | os.PathLike):

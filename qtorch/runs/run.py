@@ -113,6 +113,41 @@ class Run:
             log.info("The model was trained or tested on GENERATED data.")
         return predictions.table.reset_index(drop=True)
 
+    def sample(
+        self, events: int, output: str | Path | None = None, seed: int = 0, overwrite: bool = False
+    ) -> "pd.DataFrame":
+        """Generate events, and return the table that `qtorch sample` writes.
+
+        Args:
+            events: The number of rows. They have the training columns in their units, and no weights.
+            output: A file to write the table to.
+            seed: The same seed gives the same events, so give each job its own.
+            overwrite: Lets `output` replace a file that is not an unchanged earlier output.
+        """
+        from qtorch.arguments import Count, Seed, check
+        from qtorch.runs import outputs, planning
+        from qtorch.tasks import Predictions
+        from qtorch.training.randomness import StepSeeds, seeded
+
+        events, seed = check("events", events, Count), check("seed", seed, Seed)
+        path = None if output is None else Path(output).expanduser()
+        if path is not None:
+            outputs.require_own_or_new(path, overwrite)
+        task, model, data = self.trained
+
+        def draw() -> "pd.DataFrame":
+            with seeded(seed):
+                StepSeeds(model).reseed(0)  # Shots follow the seed too.
+                return task.sample(model, data, events)
+
+        with planning.planned(planning.backends_in(model, data), draw):
+            table = draw()
+        if path is not None:
+            outputs.write_predictions(path, Predictions(table), None, overwrite)
+        if getattr(data, "generated", False):
+            log.info("The model was trained or tested on GENERATED data.")
+        return table
+
     def export(self, output: str | Path, overwrite: bool = False) -> Path:
         """Write the model with its preprocessing as an ONNX file for any number of rows, and return the path.
 

@@ -26,7 +26,7 @@ from qtorch.report.page import Section
 from qtorch.report.plots import class_name, learning_curves, roc_curves
 from qtorch.tasks.analysis import merged
 from qtorch.tasks.examples import ExamplesTask, each_split, new_examples, results_table, with_all_tested
-from qtorch.tasks.scoring import FOREST, ROC, column_of_numbers, shown
+from qtorch.tasks.scoring import FOREST, ROC, ScoringTask, column_of_numbers, shown
 from qtorch.tasks.task import PREDICTIONS, Outcome
 from qtorch.training.fit import Fit
 
@@ -38,7 +38,7 @@ _IMPROVEMENT = "test/significance_improvement"
 _FOREST = "baseline/isolation_forest"
 
 
-class AnomalyTask(ExamplesTask):
+class AnomalyTask(ExamplesTask, ScoringTask):
     """Trains a `Detector` on the background alone. Any signal serves only to test it, beside a forest."""
 
     title = "Anomaly detection"

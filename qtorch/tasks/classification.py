@@ -9,9 +9,8 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from qtorch.backends import resolve
 from qtorch.data import ClassificationData, Examples
 from qtorch.data.familiar import is_unseen
 from qtorch.metrics import BinaryScores, ClassScores
@@ -19,8 +18,8 @@ from qtorch.metrics.bootstrap import standard_error
 from qtorch.metrics.rates import CLIPPED, bounded, clipping_warnings
 from qtorch.models import Classifier
 from qtorch.models.folds import CrossValidated
+from qtorch.models.network import is_cheap
 from qtorch.models.trees import boosted_tree_scores
-from qtorch.nn import QuantumLayer
 from qtorch.report.circuit import circuit_sections
 from qtorch.report.classification import classification_sections
 from qtorch.report.compare_plots import EFFICIENCIES, false_positive_rates
@@ -35,8 +34,8 @@ from qtorch.tasks.examples import (
     results_table,
     with_all_tested,
 )
-from qtorch.tasks.exporting import classifier_export
-from qtorch.tasks.scoring import ROC, TREES, log_against_labels
+from qtorch.tasks.exporting import examples_export
+from qtorch.tasks.scoring import ROC, TREES, ScoringTask, log_against_labels
 from qtorch.tasks.task import PREDICTIONS, Export, Outcome
 from qtorch.training.fit import Fit
 
@@ -49,7 +48,7 @@ _MOST_CHECKED_ROWS = 20_000
 _SHUFFLED_ROWS_PER_STEP = 10  # With batches of 128, the importance then adds a few per cent to training.
 
 
-class ClassificationTask(ExamplesTask):
+class ClassificationTask(ExamplesTask, ScoringTask):
     """Trains a `Classifier` on a `ClassificationData`, or one for each fold, and sets it beside trees.
 
     `roc.csv` holds the false positive rates of the model and the baselines at fixed efficiencies.
@@ -81,12 +80,12 @@ class ClassificationTask(ExamplesTask):
         result = class_scores(data, data.test, model.to(fit.device).probabilities(data.test))
         folds, baselines = self._gather(splits, result)
         classes, training, checks = list(map(str, data.classes)), None, []
-        if _is_cheap(model) and self.is_tested_as_trained(data):
+        if is_cheap(model) and self.is_tested_as_trained(data):
             parts = [(fold.training, fold.model.probabilities(fold.training)) for fold in folds]
             training = analysis.joined([class_scores(data, *part) for part in parts])
             if training.has_every_class():
                 checks.append(analysis.overtraining(training, result, classes))
-        if _is_cheap(model) and self.has_features(data):
+        if is_cheap(model) and self.has_features(data):
             steps = int(fit.epochs[-1]["step"]) if fit.epochs else 0
             checks.append(analysis.importance(data, folds, _SHUFFLED_ROWS_PER_STEP * steps))
         model.cpu()
@@ -141,7 +140,7 @@ class ClassificationTask(ExamplesTask):
         return _table(data, examples, probabilities)
 
     def export(self, model: Model, data: ClassificationData) -> Export:
-        return classifier_export(members(model), data)
+        return examples_export(members(model), data, "probabilities", "classes", data.classes)
 
     def _gather(
         self, splits: Iterator[tuple[Classifier, Any, np.ndarray]], result: ClassScores
@@ -159,12 +158,6 @@ class ClassificationTask(ExamplesTask):
                     baselines[name] = BinaryScores(empty, result.labels, result.weights)
                 baselines[name].scores[tested] = scores.double()
         return folds, baselines
-
-
-def _is_cheap(model: nn.Module) -> bool:
-    """Whether circuits beyond the test's are harmless: not so on hardware, or on a slow simulation of it."""
-    layers = [module for module in model.modules() if isinstance(module, QuantumLayer)]
-    return all(resolve(layer.backend).capabilities.cost == "low" for layer in layers)
 
 
 def _headline(result: ClassScores, baselines: Mapping[str, BinaryScores]) -> Outcome:

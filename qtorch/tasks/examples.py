@@ -15,16 +15,17 @@ from torch import nn
 from qtorch.data import ClassificationData, Examples, TableData
 from qtorch.models.folds import CrossValidated
 from qtorch.nn.kernel import KernelMachine
-from qtorch.tasks.scoring import ScoringTask
+from qtorch.tasks.task import Task
 from qtorch.training.fit import Fit, FitOptions, fit_in_turn
 
 log = logging.getLogger(__name__)
 
 
-class ExamplesTask(ScoringTask):
-    """Trains a `Classifier` or a `Detector` on a `ClassificationData`."""
+class ExamplesTask(Task):
+    """Trains a `NetworkModule`, such as a `Classifier`, on a `ClassificationData`."""
 
     data_type: ClassVar[type] = ClassificationData
+    output_columns: ClassVar[tuple[str, ...]] = (*Task.output_columns, "fold")
 
     def build(self, new_model: Callable[[], nn.Module], data: Any, settings: Mapping[str, Any]) -> nn.Module:
         folds = getattr(data, "folds", None)

@@ -1,4 +1,4 @@
-"""A classifier as a function of raw features alone, for an ONNX file."""
+"""A classifier or a regressor as a function of raw features alone, for an ONNX file."""
 
 import math
 from collections.abc import Sequence
@@ -15,13 +15,18 @@ _EXAMPLES = 33
 _GAPS = (math.nan, math.inf, -math.inf)
 
 
-def classifier_export(members: Sequence[nn.Module], data: ClassificationData) -> Export:
-    """The export of one classifier, or of one for each fold, which a second input chooses between."""
+def examples_export(
+    members: Sequence[nn.Module], data: ClassificationData, output: str, kind: str, columns: Sequence[Any]
+) -> Export:
+    """The export of one model, or of one for each fold, which a second input chooses between.
+
+    The `output` has these `columns`, which the metadata lists under their `kind`, such as "classes".
+    """
     table = data if isinstance(data, TableData) else None
     placeholders = None if table is None or table.placeholders is None else torch.tensor(table.placeholders)
     missing = table.missing if table else []
 
-    def probabilities(features: Tensor, fold: Tensor | None = None) -> Tensor:
+    def outputs(features: Tensor, fold: Tensor | None = None) -> Tensor:
         is_missing = ~(features.abs() < math.inf)
         for value in missing:
             is_missing = is_missing | (features == value)
@@ -38,8 +43,8 @@ def classifier_export(members: Sequence[nn.Module], data: ClassificationData) ->
     for row, value in enumerate([*_GAPS, *missing][: _EXAMPLES // 2], 1):
         features.flatten(1)[-row, row % features[0].numel()] = value
     examples = {"features": features}
-    metadata: dict[str, Any] = {"classes": data.classes, "generated": data.generated}
-    notes = [f"Classes: {', '.join(map(str, data.classes))}"]
+    metadata: dict[str, Any] = {kind: columns, "generated": data.generated}
+    notes = [f"{kind.capitalize()}: {', '.join(map(str, columns))}"]
     if table:
         metadata |= {"features": table.features, "missing": missing, "cut": table.cut}
         notes.insert(0, f"Features: {', '.join(table.features or ())}")
@@ -50,7 +55,7 @@ def classifier_export(members: Sequence[nn.Module], data: ClassificationData) ->
         metadata |= {"folds": len(members), "fold_by": table.fold_by}
         given = table.fold_by or "the column fold of qtorch predict, or any number for a row that is new"
         notes.append(f"The second input chooses one of the {len(members)} folds' models. Give it {given}.")
-    return Export(probabilities, examples, "probabilities", metadata, notes)
+    return Export(outputs, examples, output, metadata, notes)
 
 
 def _typical_inputs(model: nn.Module, shape: Sequence[int]) -> Tensor:

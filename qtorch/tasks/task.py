@@ -214,6 +214,10 @@ class Task:
         """
         raise ValueError(f"{type(model).__name__} cannot score new input, as its task has no `predict`.")
 
+    def sample(self, model: Any, data: Any, events: int) -> pd.DataFrame:
+        """What `qtorch sample` writes: new `events`, drawn with the global random numbers."""
+        raise ValueError(f"{type(model).__name__} cannot generate events. Train model=qgan or model=gan.")
+
     def export(self, model: Any, data: Any) -> Export:
         """What `qtorch export` writes as an ONNX file."""
         raise ValueError(f"{type(model).__name__} cannot be exported, as its task has no `export`.")

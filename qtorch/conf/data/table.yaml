@@ -9,6 +9,7 @@ _target_: qtorch.data.TableData
 label: null  # The column of class labels in `path`.
 target: null  # For a regression: the column or columns to predict.
 target_error: null  # For each target, the column of its standard error.
+holdout: true  # False fits a regression to all rows, as a curve is fitted, and leaves none for a test.
 signal: null  # In place of path and label: a file, a glob, FILE:TREE or a list of them.
 background: null
 samples: null  # Or by name: {ttH: {files: ttH*.root, class: signal, cross_section: 0.5}, …}

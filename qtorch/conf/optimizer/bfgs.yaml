@@ -1,0 +1,2 @@
+_target_: qtorch.optim.BFGS
+max_iter: 25  # Iterations in each step, all on the whole training set.

@@ -7,17 +7,17 @@ from datetime import timedelta
 from typing import Any
 
 import torch
-from lightning import Callback, LightningModule, Trainer
+from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from tqdm import tqdm
 
 from qtorch.engine.crowding import CROWDING
-from qtorch.training.internals import validate_after_batch
+from qtorch.training.internals import LeanCallback, validate_after_batch
 
 log = logging.getLogger(__name__)
 
 
-class History(Callback):
+class History(LeanCallback):
     """Keeps the logged values at every validation, with its step, for the learning curves."""
 
     def __init__(self) -> None:
@@ -44,7 +44,7 @@ class History(Callback):
         self.epochs = state_dict["epochs"]
 
 
-class ValidationInSteps(Callback):
+class ValidationInSteps(LeanCallback):
     """Validates every `interval` steps. Lightning counts batches, and accumulated gradients take several."""
 
     def __init__(self, interval: int) -> None:
@@ -58,14 +58,14 @@ class ValidationInSteps(Callback):
         validate_after_batch(trainer, is_due)
 
 
-class CoreSharing(Callback):
+class CoreSharing(LeanCallback):
     """Lets a model without circuits, too, give way when other programs need the cores."""
 
     def on_train_batch_start(self, *_: Any) -> None:
         CROWDING.look(time.perf_counter())
 
 
-class DivergenceGuard(Callback):
+class DivergenceGuard(LeanCallback):
     """Fails a run whose loss stops being finite, or ends far above where it began."""
 
     MAX_GROWTH = 10.0
@@ -109,7 +109,7 @@ class DivergenceGuard(Callback):
         )
 
 
-class RunTimeEstimate(Callback):
+class RunTimeEstimate(LeanCallback):
     """Says how long a slow run will take, as soon as its steps show it."""
 
     WATCH_SECONDS, WORTH_SAYING_SECONDS = 3.0, 60.0

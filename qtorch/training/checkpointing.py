@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from lightning import Callback, LightningModule, Trainer
+from lightning import LightningModule, Trainer
 from lightning.pytorch.loggers import Logger
 from torch import Tensor
 
 from qtorch.data.batches import Batches
 from qtorch.files import atomic_write
 from qtorch.training import internals
+from qtorch.training.internals import LeanCallback
 
 log = logging.getLogger(__name__)
 
@@ -134,7 +135,7 @@ class Checkpointer:
             self._warned = True
 
 
-class ExactResume(Callback):
+class ExactResume(LeanCallback):
     """Saves a trainer's state as a batch starts, and puts a `saved` one back at that same point.
 
     Lightning's own checkpoints are taken within a step, and restart with a validation or a log row missing.

@@ -16,6 +16,16 @@ _COUNTERS = attrgetter(
     "epoch_loop.manual_optimization.optim_step_progress",
     "epoch_loop.val_loop.batch_progress",
 )
+_HOOKS_OF_A_STEP = (
+    "on_train_batch_start",
+    "on_before_zero_grad",
+    "on_before_backward",
+    "on_after_backward",
+    "on_before_optimizer_step",
+    "on_train_batch_end",
+    "on_validation_batch_start",
+    "on_validation_batch_end",
+)
 
 
 def counters(trainer: Trainer) -> tuple[Any, ...]:
@@ -31,6 +41,18 @@ def loop_state(trainer: Trainer) -> dict[str, Any]:
 def restore_loop(trainer: Trainer, state: dict[str, Any]) -> None:
     """Put back a `loop_state`."""
     trainer.fit_loop.epoch_loop.on_load_checkpoint(state)
+
+
+class LeanCallback(Callback):
+    """A callback that Lightning passes over at each hook of a step that it does not define.
+
+    Lightning times every hook that is callable, and so the empty ones cost as much as a small circuit does.
+    """
+
+    def __init_subclass__(cls) -> None:
+        for hook in _HOOKS_OF_A_STEP:
+            if getattr(cls, hook) is getattr(Callback, hook):
+                setattr(cls, hook, None)
 
 
 def batches_so_far(trainer: Trainer) -> int:

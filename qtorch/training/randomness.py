@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from lightning import Callback, LightningModule, Trainer, seed_everything
+from lightning import LightningModule, Trainer, seed_everything
 from lightning.pytorch.utilities.seed import isolate_rng
 from torch import nn
 
-from qtorch.training.internals import batches_so_far
+from qtorch.training.internals import LeanCallback, batches_so_far
 from qtorch.training.placement import environment
 
 
@@ -48,7 +48,7 @@ class StepSeeds:
             backend.reseed(self._seed, [1 + index, self._rank, step])
 
 
-class SeededSteps(Callback):
+class SeededSteps(LeanCallback):
     """Applies `StepSeeds` before each of Lightning's training batches."""
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:

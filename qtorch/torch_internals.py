@@ -32,6 +32,7 @@ without_function_modes = torch._C.DisableTorchFunction
 without_dispatch_modes = _disable_current_modes
 never_compiled = torch._disable_dynamo  # `torch.compiler.disable` would import the whole compiler at once.
 
+_has_dispatch_mode = torch._C._len_torch_dispatch_stack
 _USUALLY_EXCLUDED = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU).add(
     torch._C.DispatchKey.AutocastCUDA
 )
@@ -46,6 +47,12 @@ _PATCHED_BY_EXPORT = [
 def in_forward_mode() -> bool:
     """Whether tensors may carry forward-mode tangents."""
     return forward_ad._current_level >= 0
+
+
+def is_plain(tensor: Tensor) -> bool:
+    """Whether a tensor is ordinary memory on the CPU, and no transform or tracer needs to see its use."""
+    is_watched = inside_transform() or in_forward_mode() or torch.jit.is_tracing() or _has_dispatch_mode()
+    return type(tensor) is Tensor and tensor.is_cpu and not (is_watched or is_legacy_batched(tensor))
 
 
 def same_kinds(tensors: Sequence[Tensor]) -> Callable[..., bool]:

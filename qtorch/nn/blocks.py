@@ -38,6 +38,16 @@ def parallel_circuits(
     return QuantumLayer(circuit, {"weights": (circuits, ansatz.weight_count(range(wires)))}, backend=backend)
 
 
+class TallLinear(nn.Linear):
+    """`nn.Linear` for many rows of few numbers."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """(batch, inputs) to (batch, outputs)."""
+        # The weight's gradient takes its layout, and MKL is up to six times quicker with the long side last.
+        weight = self.weight.T.contiguous().T if self.in_features < self.out_features else self.weight
+        return nn.functional.linear(inputs, weight, self.bias)
+
+
 class QuantumBlock(nn.Module):
     """A linear map to angles, a row of circuits, and a linear map from their ⟨Z⟩ values.
 
@@ -60,8 +70,8 @@ class QuantumBlock(nn.Module):
         self.embedding = embedding or AngleEmbedding()
         self.ansatz = ansatz or TTN()
         self.circuits = parallel_circuits(self.embedding, self.ansatz, wires, circuits, backend)
-        self.to_angles = nn.Linear(inputs, circuits * wires)
-        self.to_outputs = nn.Linear(circuits * len(self.ansatz.readout(range(wires))), outputs)
+        self.to_angles = TallLinear(inputs, circuits * wires)
+        self.to_outputs = TallLinear(circuits * len(self.ansatz.readout(range(wires))), outputs)
 
     def forward(self, inputs: Tensor) -> Tensor:
         """(batch, inputs) to (batch, outputs)."""
@@ -73,4 +83,4 @@ class ClassicalBlock(nn.Sequential):
 
     @checked
     def __init__(self, inputs: int, outputs: int, hidden: Count = 27) -> None:
-        super().__init__(nn.Linear(inputs, hidden), nn.SiLU(), nn.Linear(hidden, outputs))
+        super().__init__(TallLinear(inputs, hidden), nn.SiLU(), TallLinear(hidden, outputs))

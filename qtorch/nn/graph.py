@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from qtorch.arguments import Count, Rounds, checked
+from qtorch.nn._messages import Round, suits_kernel
 from qtorch.nn.blocks import BlockFactory, QuantumBlock
 
 
@@ -88,8 +89,7 @@ class SegmentGNN(nn.Module):
         pair_gates = self.pair_encoder(graph.pair_features)
         logits = [self.to_logit(state)]
         for edge_network in self.edge_networks:
-            received = self.gather(logits[-1].sigmoid() * state, pair_gates, graph)
-            state = state + edge_network(torch.cat([state, *received], dim=1))
+            state = state + edge_network(self._seen(logits[-1].sigmoid(), state, pair_gates, graph))
             logits.append(self.to_logit(state))
         return torch.cat(logits, dim=1)
 
@@ -106,3 +106,14 @@ class SegmentGNN(nn.Module):
             sum_of_rivals(messages, inner_node, len(graph.nodes)),
             sum_of_rivals(messages, outer_node, len(graph.nodes)),
         ]
+
+    def _seen(self, scores: Tensor, state: Tensor, pair_gates: Tensor, graph: Graph) -> Tensor:
+        """Each edge's state beside the sums of `gather`, (E, 5 × hidden)."""
+
+        def in_torch(scores: Tensor, state: Tensor, pair_gates: Tensor) -> Tensor:
+            return torch.cat([state, *self.gather(scores * state, pair_gates, graph)], dim=1)
+
+        tensors = scores, state, pair_gates, graph.edges, graph.pairs
+        if type(self).gather is SegmentGNN.gather and suits_kernel(*tensors, len(graph.nodes)):
+            return Round.apply(in_torch, len(graph.nodes), *tensors)
+        return in_torch(scores, state, pair_gates)

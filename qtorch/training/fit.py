@@ -94,6 +94,7 @@ def fit_with_trainer(model: LightningModule, data: LightningDataModule | None, o
     checkpointer, history, guard = options.checkpointer or Checkpointer(), History(), DivergenceGuard()
     resume = ExactResume(checkpointer, checkpointer.begin(options.logger))
     logger = [options.logger, checkpointer.logged] if isinstance(options.logger, Logger) else options.logger
+    _keep_freed_memory()
     with _plain_errors():
         trainer = _trainer(options, logger, [resume, SeededSteps(), history, guard, RunTimeEstimate()])
         try:
@@ -160,6 +161,14 @@ def require_finite_values(values: Mapping[str, float], when: str) -> None:
     for name, value in values.items():
         if not math.isfinite(value):
             raise FloatingPointError(f"Training diverged: {name} is {value} {when}.")
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning each step's memory to the system, only to fault it in again at the next.
+
+    It keeps up to twice the largest block that has been freed, and counts blocks of up to 32 MiB.
+    """
+    torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
 
 
 def _trainer(options: FitOptions, logger: list[Logger] | bool, ours: Sequence[Callback]) -> Trainer:

@@ -46,3 +46,61 @@ def test_a_wrong_feature_width_is_named(network, events):
     graph = to_features(events[0])
     with pytest.raises(ValueError, match="edge_features of width 5"):
         network(graph._replace(edge_features=graph.edge_features[:, :4]))
+
+
+class InTorch(SegmentGNN):
+    """A subclass with its own `gather` never uses the kernel."""
+
+    def gather(self, *arguments):
+        return super().gather(*arguments)
+
+
+def random_graph(dtype):
+    torch.manual_seed(0)
+    edges, pairs = torch.randint(7, (20, 2)).T, torch.randint(20, (2, 30))
+    features = [torch.randn(rows, 2, dtype=dtype, requires_grad=True) for rows in (20, 30)]
+    return Graph(torch.zeros(7, 3), edges, features[0], pairs, features[1])
+
+
+def twins(hidden, dtype):
+    made = [kind(2, 2, hidden, rounds=2, block=ClassicalBlock).to(dtype) for kind in (SegmentGNN, InTorch)]
+    made[1].load_state_dict(made[0].state_dict())
+    return made
+
+
+@pytest.mark.parametrize(("hidden", "dtype"), [(16, torch.float32), (3, torch.float64)])
+def test_the_kernel_gives_the_values_and_derivatives_of_torch(monkeypatch, hidden, dtype):
+    graph = random_graph(dtype)
+
+    def results(network):
+        logits, leaves = network(graph), [graph.edge_features, graph.pair_features, *network.parameters()]
+        first = torch.autograd.grad(logits.sin().sum(), leaves, retain_graph=True)
+        (slope,) = torch.autograd.grad(logits.sum(), graph.edge_features, create_graph=True)
+        second = torch.autograd.grad(slope.square().sum(), leaves, retain_graph=True, materialize_grads=True)
+        cotangents = torch.arange(2.0 * logits.numel(), dtype=dtype).reshape(2, *logits.shape).cos()
+        batched = torch.autograd.grad(logits, leaves, cotangents, is_grads_batched=True)
+        return logits, first, second, batched
+
+    ours, reference = twins(hidden, dtype)
+    torch.testing.assert_close(results(ours), results(reference))
+    monkeypatch.setattr(SegmentGNN, "gather", None)
+    ours(graph).sum().backward()
+
+
+def test_transforms_see_through_the_messages():
+    graph = random_graph(torch.float64)
+
+    def jacobian(network, method):
+        return method(lambda each: network(graph._replace(edge_features=each)))(graph.edge_features)
+
+    ours, reference = twins(3, torch.float64)
+    torch.testing.assert_close(jacobian(ours, torch.func.jacfwd), jacobian(reference, torch.func.jacrev))
+
+
+@pytest.mark.parametrize("part", ["edges", "pairs"])
+@pytest.mark.parametrize("index", [-1, 20])
+def test_an_index_outside_the_graph_is_refused(part, index):
+    graph = random_graph(torch.float32)
+    getattr(graph, part)[1, 3] = index
+    with pytest.raises((IndexError, RuntimeError), match=r"out of (range|bounds)"):
+        twins(16, torch.float32)[0](graph)

@@ -14,7 +14,7 @@ from qtorch.engine.direct.simulator import DirectSimulator, runs_directly
 
 SMALL_AMPLITUDES = 1 << 9
 """Up to this many amplitudes over all rows, a plan would save nothing."""
-PLANNING_AMPLITUDES = 1 << 17
+PLANNING_AMPLITUDES = 1 << 19
 """Planning a gate takes about as long as applying it directly to this many amplitudes."""
 PRUNED_WIRES = 12
 """Beyond this width, finding the light cone costs less than the gates that it drops."""

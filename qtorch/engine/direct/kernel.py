@@ -8,7 +8,15 @@ import math
 import numba
 import numpy as np
 
-from qtorch.engine.compiler import cached_jit
+from qtorch.engine.kernels.primitive import parity
+from qtorch.engine.vectors import (
+    neighbours_swapped,
+    pairs_swapped,
+    read_row,
+    vector_of,
+    with_vectors,
+    write_row,
+)
 
 TURN, PAULI, MATRIX, TERM, CHANCES, AMPLITUDES = range(6)
 """Kinds of step: ``exp(-i angle P / 2)``, P itself and a dense gate; then the three kinds of measurement."""
@@ -27,54 +35,61 @@ A matrix has its two parts at ``values[first:]`` and ``values[second:]``, and a 
 column ``first`` on. Matrices and marginals list their wires' bits in ``bits[flips:signs]``.
 """
 
+_SIGNS = np.array([1.0, -1.0])
 _inline = numba.njit(inline="always")
 
 
 @_inline
 def _parity(bits: int) -> float:
-    for shift in (16, 8, 4, 2, 1):
-        bits ^= bits >> shift
-    return 1.0 - 2.0 * (bits & 1)
+    return _SIGNS[parity(bits)]
 
 
 @_inline
-def _run_length(step: np.void, size: int) -> int:
-    """How many neighbouring amplitudes a step treats alike."""
-    used = step["flips"] | step["signs"] | step["controls"] | size
-    return used & -used
+def _lowest(bits: int) -> int:
+    """Of the bits that a step uses, the lowest is the length of the runs that it treats alike."""
+    return bits & -bits
 
 
-@numba.njit(fastmath=True)
+@numba.njit
+def _factors(step: np.void, last_bit: int, same: float, crossed: complex) -> tuple[float, complex]:
+    """What an amplitude takes of itself and of its partner, as far as the last bit of its index decides."""
+    if (last_bit ^ step["required"]) & step["controls"] & 1:
+        return 1.0, 0j
+    return same, crossed * step["phase"] * _parity((last_bit ^ step["flips"]) & step["signs"] & 1)
+
+
+@numba.njit
 def _combine(state: np.ndarray, step: np.void, same: float, crossed: complex) -> None:
-    """``state = (same + crossed P) state``, where the controls hold. ``crossed`` is real or imaginary."""
-    length, flips, signs = _run_length(step, len(state)), step["flips"], step["signs"]
-    crossed, parts, start = crossed * step["phase"], state.view(np.float64), 0
-    skipped = step["controls"] | (flips & -flips) | (length - 1)  # So that each pair of runs comes once.
-    while start < len(state):
-        here = start | step["required"]
+    """``state = (same + crossed P) state``, where the controls hold. A vector holds two amplitudes."""
+    if len(state) == 1:
+        state[0] *= same + crossed
+        return
+    (same0, crossed0), (same1, crossed1) = _factors(step, 0, same, crossed), _factors(step, 1, same, crossed)
+    like = same0, same0, same1, same1
+    own = vector_of(like)
+    real = vector_of((crossed0.real, crossed0.real, crossed1.real, crossed1.real))
+    imaginary = vector_of((-crossed0.imag, crossed0.imag, -crossed1.imag, crossed1.imag))
+    flips, signs, controls = step["flips"] >> 1, step["signs"] >> 1, step["controls"] >> 1
+    table, size, required = state.ctypes.data, len(state) >> 1, step["required"] >> 1
+    length, start, crosses_lanes = _lowest(flips | signs | controls | size), 0, step["flips"] & 1
+    skipped = controls | _lowest(flips) | (length - 1)  # So that each pair of runs comes once.
+    while start < size:
+        here = start | required
         there = here ^ flips
-        up = down = crossed
-        if signs:
-            up, down = crossed * _parity(there & signs), crossed * _parity(here & signs)
-        if not flips:
-            for index in range(np.uint64(here), np.uint64(here + length)):
-                state[index] *= same + up
-        elif not same and up == down == 1:
-            for offset in range(np.uint64(length)):
-                first, second = np.uint64(here) + offset, np.uint64(there) + offset
-                state[first], state[second] = state[second], state[first]
-        elif not crossed.imag:
-            for offset in range(np.uint64(2 * length)):
-                first, second = np.uint64(2 * here) + offset, np.uint64(2 * there) + offset
-                x, y = parts[first], parts[second]
-                parts[first], parts[second] = same * x + up.real * y, same * y + down.real * x
-        else:
-            for offset in range(np.uint64(length)):
-                first, second = np.uint64(here) + offset, np.uint64(there) + offset
-                a, b = state[first], state[second]
-                state[first] = complex(same * a.real - up.imag * b.imag, same * a.imag + up.imag * b.real)
-                state[second] = complex(
-                    same * b.real - down.imag * a.imag, same * b.imag + down.imag * a.real
+        up, down = _parity(there & signs), _parity(here & signs)
+        up_real, up_imaginary, down_real, down_imaginary = (
+            up * real,
+            up * imaginary,
+            down * real,
+            down * imaginary,
+        )
+        for offset in range(length):
+            a, b = read_row(like, table, here + offset), read_row(like, table, there + offset)
+            x, y = (pairs_swapped(a), pairs_swapped(b)) if crosses_lanes else (a, b)
+            write_row(table, here + offset, own * a + up_real * y + up_imaginary * neighbours_swapped(y))
+            if flips:
+                write_row(
+                    table, there + offset, own * b + down_real * x + down_imaginary * neighbours_swapped(x)
                 )
         start = ((start | skipped) + 1) & ~skipped
 
@@ -82,7 +97,7 @@ def _combine(state: np.ndarray, step: np.void, same: float, crossed: complex) ->
 @numba.njit(fastmath=True)
 def _overlap(left: np.ndarray, step: np.void, right: np.ndarray) -> complex:
     """``<left| P |right>``, where the controls hold."""
-    length, start, total = _run_length(step, len(left)), 0, 0j
+    length, start, total = _lowest(step["flips"] | step["signs"] | step["controls"] | len(left)), 0, 0j
     skipped = step["controls"] | (length - 1)
     while start < len(left):
         here = start | step["required"]
@@ -144,7 +159,7 @@ def _apply(state: np.ndarray, step: np.void, values: np.ndarray, bits: np.ndarra
         _combine(state, step, math.cos(half), -1j * math.sin(half))
 
 
-@cached_jit
+@with_vectors
 def forward(
     gates: np.ndarray,
     measurements: np.ndarray,
@@ -172,7 +187,7 @@ def forward(
                     columns[first + 2 * outcome + 1] = amplitude.imag
 
 
-@cached_jit
+@with_vectors
 def backward(
     gates: np.ndarray,
     measurements: np.ndarray,

@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, help="a new or empty folder")
     parser.add_argument("--events", type=int, default=10, help="how many to write (10)")
     parser.add_argument("--seed", type=int, default=1, help="training uses seed 0 (1)")
-    parser.add_argument("--collisions", type=int, help="the pile-up (120 to 260, drawn for each event)")
+    parser.add_argument("--collisions", type=int, help="the pile-up (140 to 260, drawn for each event)")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -38,7 +38,7 @@ def write_events(folder: Path, events: int, seed: int = 1, collisions: int | Non
     folder.mkdir(parents=True, exist_ok=True)
     if any(folder.iterdir()):
         raise FileExistsError(f"{folder} is not empty. Name a new folder.")
-    write_text(folder / GENERATED_MARK, f"Events of qtorch's barrel simulation, with seed {seed}.\n")
+    write_text(folder / GENERATED_MARK, f"Events of qtorch's simulation, with seed {seed}.\n")
     for number in range(events):
         tables = simulate_event(number, seed, collisions)
         for kind, table in tables._asdict().items():

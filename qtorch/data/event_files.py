@@ -65,10 +65,12 @@ def _events_in(folder: Path, only: str | None = None, **given: Path) -> list[Eve
     for file in sorted(folder.glob("*")):  # A plain file comes before its gzipped copy, and is preferred.
         if (match := _FILE_NAME.fullmatch(file.name)) and only in (None, match[1]):
             events.setdefault(match[1], {}).setdefault(match[2].lower(), file)
-    for files in events.values():
-        if "hits" not in files:
+    names = sorted(name for name, files in events.items() if "hits" in files)
+    for name, files in events.items():
+        # A file such as event1-pixeltruth.csv belongs to event1, and is no event of its own.
+        if "hits" not in files and not name.startswith(tuple(each + mark for each in names for mark in "-_")):
             raise FileNotFoundError(f"{min(files.values())} has no hits file beside it.")
-    return [EventFiles(name, **events[name] | given) for name in sorted(events)]
+    return [EventFiles(name, **events[name] | given) for name in names]
 
 
 def read_event(files: EventFiles, truth: bool = False) -> RawEvent:

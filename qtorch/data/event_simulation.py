@@ -1,6 +1,7 @@
-"""A fast simulation of whole TrackML barrel events, with pile-up, soft particles, secondaries and noise.
+"""A fast simulation of whole TrackML events, with pile-up, soft particles, secondaries and noise.
 
-The pile-up, material, field and noise change from event to event, so that a model cannot rely on any of them.
+The pile-up, beam spot, material, lost hits and noise change from event to event, so that a model cannot rely
+on any of them.
 """
 
 from typing import NamedTuple
@@ -9,73 +10,79 @@ import numpy as np
 import pandas as pd
 
 from qtorch.data.raw_event import EventTables
-from qtorch.data.tracking.barrel_simulation import cross_material
 from qtorch.metrics.tracks import hit_weights
-from qtorch.physics.tracking.barrel import (
-    BEAM_SPOT_LENGTH,
-    BEAM_SPOT_WIDTH,
-    CURVATURE_AT_1_GEV,
-    LAYERS,
-    Layer,
-    Particles,
-    propagate,
+from qtorch.physics.tracking.barrel import BEAM_SPOT_LENGTH, BEAM_SPOT_WIDTH, CURVATURE_AT_1_GEV
+from qtorch.physics.tracking.detector import ENERGY_LOSS, LONG_BEAM_SPOT, SURFACES, Surface, field_error
+from qtorch.physics.tracking.helix import (
+    PION_MASS,
+    Helix,
+    advance,
+    momentum,
+    path_to_radius,
+    scattering_width,
 )
-from qtorch.physics.tracking.modules import TILINGS, Tiling, cross_modules
+from qtorch.physics.tracking.modules import LAYOUTS, Disc, Tiling, cross_cylinder, cross_disc
 
-_PARTICLES_PER_COLLISION = 58
+_PARTICLES_PER_COLLISION = 45
 _MAX_ETA = 4.0
-_MIN_PT = 0.15  # GeV
-_PT_SCALE, _PT_POWER = 0.95, 6.5  # dN/dpT is pT (1 + pT / scale)^−power, in GeV.
+_MIN_PT = 0.1  # GeV
+_PT_SCALE, _PT_POWER = 1.75, 9.0  # dN/dpT is pT (1 + pT / scale)^−power, in GeV.
 _JETS, _PARTICLES_PER_JET = 6, 14
 # The share of particles that come from a decay, and the mean flight before it in mm per GeV of pT.
-_DECAYS = ((0.03, 1.0), (0.06, 60.0))
-_DECAY_MOMENTUM = 0.12  # GeV, across the parent's flight
-_INTERACTION_CHANCE, _INTERACTION_PRODUCTS = 0.012, 2  # For each layer crossed head on
-_ENERGY_LOSS = 0.04  # GeV in a radiation length
-_LOST_HIT_CHANCE = 0.005
+_DECAYS = ((0.01, 1.0), (0.04, 60.0))
+_DECAY_MOMENTUM = 0.08  # GeV, across the parent's flight
+_INTERACTION_LENGTH, _INTERACTION_PRODUCTS = 2.0, 3  # The first in radiation lengths
+_HARD_SCATTER_CHANCE, _HARD_SCATTER_FACTOR = 0.02, 3.0
+_RADIATION_CHANCE, _MEAN_RADIATED = 0.002, 0.1
+_MAX_TURN = 2.5  # In rad from one surface to the next. A particle that curls up is dropped.
+_STEPS = 3  # From one surface to the next
 
 
 class _Conditions(NamedTuple):
     material: float
-    """Relative to the nominal thickness of the layers"""
-    field_drop: float
-    """The share of the field that is lost 1 m from the centre along z"""
-    noise_hits: int
-    """In each layer"""
+    """Relative to the nominal thickness of the surfaces"""
+    lost_hits: float
+    """The share of crossings that leave no hit"""
+    noise: float
+    """Relative to the usual number of noise hits"""
 
 
-def simulate_event(number: int, seed: int, collisions: int | None = None) -> EventTables:
+def simulate_event(
+    number: int, seed: int, collisions: int | None = None, beam_spot: float | None = None
+) -> EventTables:
     """An event in the tables of TrackML. It depends only on the arguments.
 
-    Without `collisions`, the pile-up is drawn between 120 and 260; TrackML has 200 on average.
+    Without `collisions`, the pile-up is drawn between 140 and 260; TrackML has 200 on average. Without
+    `beam_spot`, the standard deviation of their z is 5.5 mm in events of even number, and 55 mm in the rest.
     """
     rng = np.random.default_rng([seed, number])
-    collisions = collisions or int(rng.integers(120, 260))
-    noise_hits = round(collisions * rng.uniform(3, 7))
-    conditions = _Conditions(rng.uniform(0.7, 1.8), rng.uniform(0, 0.1), noise_hits)
-    born = flying = _collide(collisions, rng)
+    collisions = collisions or int(rng.integers(140, 260))
+    noise = collisions / 200 * rng.uniform(0.7, 1.3)
+    conditions = _Conditions(rng.uniform(0.7, 1.3), rng.uniform(0.005, 0.03), noise)
+    born = flying = _collide(collisions, beam_spot or (BEAM_SPOT_LENGTH, LONG_BEAM_SPOT)[number % 2], rng)
     index = np.arange(len(born.z))  # Of each flying particle among those born
-    layer_hits = []
-    for layer, tiling in zip(LAYERS, TILINGS, strict=True):
-        layer = layer._replace(thickness=layer.thickness * conditions.material)
-        is_later = abs(flying.position) >= layer.radius
-        waiting, waiting_index = _take(flying, is_later), index[is_later]
-        flying, arrived = _fly(_take(flying, ~is_later), layer, conditions.field_drop)
-        flying, index = _take(flying, arrived), index[~is_later][arrived]
+    tables = []
+    for surface, layout in zip(SURFACES, LAYOUTS, strict=True):
+        arriving, arrived = _fly(flying, surface, rng)
+        hits = _detect(arriving, index[arrived] + 1, surface, layout, rng)
+        tables.append(hits[rng.random(len(hits)) > conditions.lost_hits])
+        points = _noise(surface, conditions.noise, rng)
+        hits = _detect(points, np.zeros(len(points.z), dtype=int), surface, layout, rng)
+        tables.append(hits.drop_duplicates(subset="particle"))  # Noise fires one module where two overlap.
 
-        layer_hits.append(_detect(flying, index + 1, layer, tiling, rng))
-        noise = _noise(conditions.noise_hits, layer, rng)
-        layer_hits.append(_detect(noise, np.zeros(len(noise.z), dtype=int), layer, tiling, rng))
+        leaving, survived, products = _interact(arriving, surface, conditions.material, rng)
+        new = len(born.z) + np.arange(len(products.z))
+        index = np.concatenate([index[~arrived], index[arrived][survived], new])
+        flying, born = (
+            _join(_take(flying, ~arrived), _take(leaving, survived), products),
+            _join(born, products),
+        )
+    return _tabulate(pd.concat(tables), born)
 
-        flying, survived, products = _interact(flying, layer, rng)
-        index = np.concatenate([index[survived], waiting_index, len(born.z) + np.arange(len(products.z))])
-        flying, born = _join(_take(flying, survived), waiting, products), _join(born, products)
-    return _tabulate(pd.concat(layer_hits), born)
 
-
-def _collide(collisions: int, rng: np.random.Generator) -> Particles:
+def _collide(collisions: int, beam_spot: float, rng: np.random.Generator) -> Helix:
     """The charged particles of the soft collisions, and of the jets of one hard collision."""
-    vertices = rng.normal(0, BEAM_SPOT_LENGTH, collisions)
+    vertices = rng.normal(0, beam_spot, collisions)
     count = rng.poisson(_PARTICLES_PER_COLLISION * collisions)
     pt = _PT_SCALE * rng.gamma(2, size=count) / rng.gamma(_PT_POWER - 2, size=count)
     soft = (pt, rng.uniform(-np.pi, np.pi, count), rng.uniform(-_MAX_ETA, _MAX_ETA, count))
@@ -86,81 +93,124 @@ def _collide(collisions: int, rng: np.random.Generator) -> Particles:
     axes = rng.uniform(-np.pi, np.pi, _JETS), rng.normal(0, 1.3, _JETS)
     hard = (jet_pt, *(rng.normal(axis[jet], width) for axis in axes))
 
-    pt, direction, eta = map(np.concatenate, zip(soft, hard, strict=True))
+    pt, phi, eta = map(np.concatenate, zip(soft, hard, strict=True))
     z = np.concatenate([rng.choice(vertices, count), np.full(len(jet), vertices[0])])
     x, y = rng.normal(0, BEAM_SPOT_WIDTH, (2, len(z)))
-    particles = Particles(x + 1j * y, z, direction, eta, _curvature(pt, rng))
+    particles = Helix(x + 1j * y, z, np.exp(1j * phi), np.sinh(eta), _curvature(pt, rng))
     return _displace(_take(particles, pt > _MIN_PT), rng)
 
 
-def _displace(particles: Particles, rng: np.random.Generator) -> Particles:
+def _displace(particles: Helix, rng: np.random.Generator) -> Helix:
     """Make some the daughters of heavy or strange hadrons, which flew before they decayed."""
     shares, flights = zip(*_DECAYS, strict=True)
     mean_flight = rng.choice([*flights, 0], len(particles.z), p=[*shares, 1 - sum(shares)])
     flight = rng.exponential(mean_flight * _pt(particles))
     moved = particles._replace(
-        position=particles.position + flight * np.exp(1j * particles.direction),
-        z=particles.z + flight * np.sinh(particles.eta),
+        position=particles.position + flight * particles.heading, z=particles.z + flight * particles.slope
     )
     return _deflect(moved, _DECAY_MOMENTUM * (mean_flight > 0), rng)
 
 
-def _fly(particles: Particles, layer: Layer, field_drop: float) -> tuple[Particles, np.ndarray]:
-    """Move to `layer`, in the field half way there. Also returns which particles cross it."""
-    radius = np.full(len(particles.z), layer.radius)
-    halfway = (particles.z + propagate(particles, radius)[0].z) / 2
-    field = 1 - field_drop * np.minimum(abs(halfway) / 1000, 1.5) ** 2
-    moved, arrived = propagate(particles._replace(curvature=particles.curvature * field), radius)
-    return moved._replace(curvature=particles.curvature), arrived & (abs(moved.z) < layer.half_length + 20)
+def _fly(particles: Helix, surface: Surface, rng: np.random.Generator) -> tuple[Helix, np.ndarray]:
+    """The particles that cross `surface` next, there, and which ones they are."""
+
+    def path_left(particles: Helix) -> np.ndarray:
+        if surface.is_disc:
+            return (np.sign(particles.slope) * surface.place - particles.z) / particles.slope
+        with np.errstate(invalid="ignore"):
+            return path_to_radius(particles, surface.place)
+
+    path = path_left(particles)
+    arrived = (path > 0) & (abs(path * particles.curvature) < _MAX_TURN)
+    arrived &= abs(particles.z + path * particles.slope) < (np.inf if surface.is_disc else 2 * surface.high)
+    moved, field_change = _take(particles, arrived), rng.normal(size=arrived.sum())
+    for steps_left in (*range(_STEPS, 0, -1), 1):
+        path = path_left(moved) / steps_left
+        turn = field_change * field_error(moved.z + moved.slope * path / 2) * moved.curvature * path
+        with np.errstate(invalid="ignore"):
+            moved = _turn(advance(_turn(moved, turn / 2), path), turn / 2)
+    along = abs(moved.position if surface.is_disc else moved.z)
+    is_within = (along > surface.low - surface.depth) & (along < surface.high + surface.depth)
+    arrived[arrived] = is_within
+    return _take(moved, is_within), arrived
 
 
 def _interact(
-    particles: Particles, layer: Layer, rng: np.random.Generator
-) -> tuple[Particles, np.ndarray, Particles]:
-    """The particles after `layer`, which of them go on, and the products of those that hit a nucleus."""
-    particles = cross_material(particles, layer, rng)
-    pt = _pt(particles)
-    slowed = np.maximum(pt - _ENERGY_LOSS * layer.thickness, pt / 2)
-    particles = particles._replace(curvature=particles.curvature * pt / slowed)
-    survived = rng.random(len(pt)) > _INTERACTION_CHANCE * np.cosh(particles.eta)
+    particles: Helix, surface: Surface, material: float, rng: np.random.Generator
+) -> tuple[Helix, np.ndarray, Helix]:
+    """The particles after `surface`, which of them go on, and the products of those that hit a nucleus."""
+    count, secant, p = len(particles.z), np.hypot(1, particles.slope), momentum(particles)
+    steepness = (
+        particles.slope if surface.is_disc else (particles.heading / particles.position).real * surface.place
+    )
+    thickness = material * surface.thickness * secant / np.maximum(abs(steepness), 0.1)
+    angle = scattering_width(particles, thickness, PION_MASS)
+    angle *= np.where(rng.random(count) < _HARD_SCATTER_CHANCE, _HARD_SCATTER_FACTOR, 1)
+    slope = rng.normal(particles.slope, angle * secant**2)
+    lost = ENERGY_LOSS * thickness * np.hypot(p, PION_MASS) / p**2 * rng.gamma(4, 0.25, count)
+    lost += rng.exponential(_MEAN_RADIATED, count) * (rng.random(count) < _RADIATION_CHANCE)
+    curvature = particles.curvature * np.exp(np.minimum(lost, 1)) * np.hypot(1, slope) / secant
+    particles = _turn(particles._replace(slope=slope, curvature=curvature), rng.normal(0, angle * secant))
+
+    survived = rng.exponential(_INTERACTION_LENGTH, count) > thickness
     products = _take(particles, np.repeat(np.flatnonzero(~survived), _INTERACTION_PRODUCTS))
     product_pt = _pt(products) * rng.beta(1, 2, len(products.z))
     products = _take(products._replace(curvature=_curvature(product_pt, rng)), product_pt > _MIN_PT)
     return particles, survived, _deflect(products, 2 * _DECAY_MOMENTUM, rng)
 
 
-def _noise(count: int, layer: Layer, rng: np.random.Generator) -> Particles:
-    """Points spread evenly over the layer, as if particles without momentum crossed it head on."""
-    phi, z = rng.uniform(-np.pi, np.pi, count), rng.uniform(-1, 1, count) * layer.half_length
-    return Particles(layer.radius * np.exp(1j * phi), z, phi, np.zeros(count), np.full(count, np.inf))
+def _noise(surface: Surface, scale: float, rng: np.random.Generator) -> Helix:
+    """Points spread evenly over the surface, as if particles without momentum crossed it head on."""
+    count = round(scale * (240 if surface.is_disc else min(5.5 * surface.place, 1500 + surface.place)))
+    outward, side = np.exp(1j * rng.uniform(-np.pi, np.pi, count)), rng.choice([-1, 1], count)
+    if surface.is_disc:
+        r = np.sqrt(rng.uniform(surface.low**2, surface.high**2, count))
+        return Helix(r * outward, side * surface.place, outward, side * 1e6, np.full(count, np.inf))
+    z = side * rng.uniform(0, surface.high, count)
+    return Helix(surface.place * outward, z, outward, np.zeros(count), np.full(count, np.inf))
 
 
 def _detect(
-    particles: Particles, ids: np.ndarray, layer: Layer, tiling: Tiling, rng: np.random.Generator
+    particles: Helix, ids: np.ndarray, surface: Surface, layout: Tiling | Disc, rng: np.random.Generator
 ) -> pd.DataFrame:
     """The columns of the hits file and the truth file, for each module crossed."""
-    crossed = cross_modules(particles, layer.radius, tiling)
+    is_disc = isinstance(layout, Disc)
+    crossed = (
+        cross_disc(particles, surface.place, layout)
+        if isinstance(layout, Disc)
+        else cross_cylinder(particles, surface.place, layout)
+    )
     count = len(crossed.z)
-    measured = crossed.position + 1j * crossed.normal * rng.normal(0, layer.rphi_resolution, count)
-    # A cell reports its centre, so the error along z is flat.
-    z = crossed.z + np.sqrt(3) * layer.z_resolution * rng.uniform(-1, 1, count)
-    columns = {"x": measured.real, "y": measured.imag, "z": z}
-    columns |= {"volume_id": tiling.volume_id, "layer_id": tiling.layer_id, "module_id": crossed.module_id}
-    columns |= {"particle_id": ids[crossed.particle]}
+    # A cell reports its centre, so the error along it is flat.
+    along = np.sqrt(3) * surface.length_resolution * rng.uniform(-1, 1, count)
+    # A disc's strips are not quite radial, which makes up the rest of their error in rφ.
+    across = rng.normal(0, min(surface.rphi_resolution, 0.035), count)
+    measured = crossed.position + crossed.outward * (1j * across + (along if is_disc else 0))
+    columns = {"x": measured.real, "y": measured.imag, "z": crossed.z + (0 if is_disc else along)}
+    if isinstance(layout, Disc):
+        side = (crossed.z > 0).astype(int)
+        columns |= {
+            "volume_id": np.take(layout.volume_ids, side),
+            "layer_id": np.take(layout.layer_ids, side),
+        }
+    else:
+        columns |= {"volume_id": layout.volume_id, "layer_id": layout.layer_id}
+    columns |= {
+        "module_id": crossed.module_id,
+        "particle": crossed.particle,
+        "particle_id": ids[crossed.particle],
+    }
     columns |= {"tx": crossed.position.real, "ty": crossed.position.imag, "tz": crossed.z}
     columns |= dict(zip(("tpx", "tpy", "tpz"), _momentum(_take(particles, crossed.particle)), strict=True))
-    table = pd.DataFrame(columns)
-    if not ids.any():
-        return table.drop_duplicates(subset="tz")  # Noise fires one module, even where two overlap.
-    return table[rng.random(count) > _LOST_HIT_CHANCE]
+    return pd.DataFrame(columns)
 
 
-def _tabulate(hits: pd.DataFrame, born: Particles) -> EventTables:
+def _tabulate(hits: pd.DataFrame, born: Helix) -> EventTables:
+    hits = hits.assign(flight=np.arange(len(hits)))
     # In module order, as in TrackML, so that a hit's place in the file says nothing of its particle.
     hits = hits.sort_values(["volume_id", "layer_id", "module_id", "x"], ignore_index=True)
     owner = hits.particle_id.to_numpy() - 1
-    weight = hit_weights(owner, np.hypot(hits.tx, hits.ty).to_numpy(), _pt(born))
-    hits = hits.assign(hit_id=hits.index + 1, weight=weight)
+    hits = hits.assign(hit_id=hits.index + 1, weight=hit_weights(owner, hits.flight.to_numpy(), _pt(born)))
     columns = {"particle_id": np.arange(len(born.z)) + 1}
     columns |= {"vx": born.position.real, "vy": born.position.imag, "vz": born.z}
     columns |= dict(zip(("px", "py", "pz"), _momentum(born), strict=True))
@@ -173,15 +223,18 @@ def _tabulate(hits: pd.DataFrame, born: Particles) -> EventTables:
     )
 
 
-def _deflect(particles: Particles, momentum: float | np.ndarray, rng: np.random.Generator) -> Particles:
-    """Turn each particle by a sideways kick of about `momentum`, in GeV."""
-    angle = np.minimum(momentum / _pt(particles), 0.3)
-    return particles._replace(
-        direction=rng.normal(particles.direction, angle), eta=rng.normal(particles.eta, angle)
-    )
+def _deflect(particles: Helix, kick: float | np.ndarray, rng: np.random.Generator) -> Helix:
+    """Turn each particle by a sideways `kick` of about that many GeV."""
+    angle = np.minimum(kick / _pt(particles), 0.5)
+    slope = np.sinh(rng.normal(np.arcsinh(particles.slope), angle))
+    return _turn(particles._replace(slope=slope), rng.normal(0, angle))
 
 
-def _pt(particles: Particles) -> np.ndarray:
+def _turn(particles: Helix, angle: np.ndarray) -> Helix:
+    return particles._replace(heading=particles.heading * np.exp(1j * angle))
+
+
+def _pt(particles: Helix) -> np.ndarray:
     return CURVATURE_AT_1_GEV / abs(particles.curvature)
 
 
@@ -189,14 +242,13 @@ def _curvature(pt: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return rng.choice([-1, 1], len(pt)) * CURVATURE_AT_1_GEV / pt
 
 
-def _momentum(particles: Particles) -> np.ndarray:
-    _, _, direction, eta, _ = particles
-    return _pt(particles) * np.stack([np.cos(direction), np.sin(direction), np.sinh(eta)])
+def _momentum(particles: Helix) -> np.ndarray:
+    return _pt(particles) * np.stack([particles.heading.real, particles.heading.imag, particles.slope])
 
 
-def _take(particles: Particles, which: np.ndarray) -> Particles:
-    return Particles(*(field[which] for field in particles))
+def _take(particles: Helix, which: np.ndarray) -> Helix:
+    return Helix(*(field[which] for field in particles))
 
 
-def _join(*groups: Particles) -> Particles:
-    return Particles(*map(np.concatenate, zip(*groups, strict=True)))
+def _join(*groups: Helix) -> Helix:
+    return Helix(*map(np.concatenate, zip(*groups, strict=True)))

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from qtorch.physics.tracking.barrel import LAYERS
-from qtorch.physics.tracking.modules import layer_numbers
+from qtorch.physics.tracking.detector import find_surfaces
+from qtorch.physics.tracking.modules import ENDCAP_VOLUMES, layer_numbers
 
 _NOISE_ID = 0
 _RADIUS_TOLERANCE = 0.1
@@ -61,6 +62,7 @@ def to_event(name: str, tables: EventTables) -> RawEvent:
     layers = layer_numbers(hits.volume_id.to_numpy(), hits.layer_id.to_numpy())
     positions = np.column_stack([np.hypot(x, y), np.arctan2(y, x), z])
     _require_barrel(hit_ids, positions, layers)
+    _require_endcaps(hit_ids, positions, hits.volume_id.isin(ENDCAP_VOLUMES).to_numpy())
     known = None if truth is None or particles is None else _join_truth(hit_ids, truth, particles)
     return RawEvent(name, hit_ids.to_numpy(), positions, layers, known)
 
@@ -82,6 +84,15 @@ def _require_barrel(hit_ids: pd.Index, hits: np.ndarray, layers: np.ndarray) -> 
             f"hit {hit_ids[place]} has r = {r:.4g} and z = {z:.4g}, but its volume_id and layer_id name the "
             f"barrel layer at r = {radius[place]:g} mm, |z| < {half_length[place]:g} mm. "
             "The hits must be from the TrackML detector, in mm."
+        )
+
+
+def _require_endcaps(hit_ids: pd.Index, hits: np.ndarray, in_endcap: np.ndarray) -> None:
+    if (off := np.flatnonzero(in_endcap)[find_surfaces(hits[in_endcap]) < 0]).size:
+        r, _, z = hits[off[0]]
+        raise ValueError(
+            f"hit {hit_ids[off[0]]} has r = {r:.4g} and z = {z:.4g}, but its volume_id names an endcap, "
+            "which has no disc there. The hits must be from the TrackML detector, in mm."
         )
 
 

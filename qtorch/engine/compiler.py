@@ -38,17 +38,22 @@ def announce_compiling() -> None:
 
 
 def cached_jit(
-    function: Callable[..., Any], sources: Sequence[Path] = (), uses_numpy: bool = True, **options: Any
+    function: Callable[..., Any],
+    sources: Sequence[Path] = (),
+    uses_numpy: bool = True,
+    on_miss: Callable[[], None] = lambda: None,
+    **options: Any,
 ) -> Any:
     """`numba.njit` with a cache on disk that heals itself.
 
     The cache follows the function's own file and the engine's kernels. ``sources`` names any other file with
     code that the function calls. One that takes and makes no arrays loads sooner without ``uses_numpy``.
+    ``on_miss`` is called before the function has to be compiled.
     """
     dispatcher = numba.njit(**options)(function)
     if not numba.config.DISABLE_JIT:
         digest = source_digest(*SOURCES, Path(inspect.getfile(function)), *sources)
-        keep_on_disk(dispatcher, digest, uses_numpy=uses_numpy)
+        keep_on_disk(dispatcher, digest, on_miss, uses_numpy)
     return dispatcher
 
 

@@ -1,7 +1,7 @@
 """Turning a trained edge classifier's scores into fitted tracks, and judging them against the truth."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,15 @@ from torch import Tensor
 from qtorch.data import HitGraph, TrackMLData
 from qtorch.data.raw_event import RawEvent, Truth
 from qtorch.data.tracking.graph_building import count_segments
+from qtorch.data.tracking.graph_files import as_hit_graph
 from qtorch.data.tracking.hit_graph import merge
 from qtorch.metrics.tracks import hit_weights, match_tracks, trackml_score
 from qtorch.models.edge_classifier import EdgeClassifier
 from qtorch.models.minimised import require_finite
-from qtorch.physics.tracking.endcaps import extend_tracks
+from qtorch.physics.tracking.detector import find_surfaces
+from qtorch.physics.tracking.segments import straight_z0
 from qtorch.physics.tracking.tracks import UNASSIGNED, count_layers, find_tracks, fit_tracks, group_hits
+from qtorch.physics.tracking.trajectories import extend_tracks, fit_trajectories
 
 REFERENCE_PT = 1.0
 """In GeV. The fake rate counts the tracks above it, and the efficiency in raw events the particles."""
@@ -30,7 +33,8 @@ class Tracks(NamedTuple):
     of_hit: np.ndarray
     """(N,): each hit's row in `fitted`, or −1"""
     fitted: pd.DataFrame
-    """A row for each track: hits, pt (GeV), eta, phi (rad), charge and z0 (mm)"""
+    """A row for each track: hits, pt (GeV), eta, phi (rad), charge and z0 (mm). The Kalman fit adds d0
+    (mm), the errors such as pt_error, and chi2 for each degree of freedom."""
 
 
 class Verdict(NamedTuple):
@@ -47,9 +51,20 @@ class Verdict(NamedTuple):
 
 @torch.no_grad()
 def score_edges(model: EdgeClassifier, data: TrackMLData, graphs: Sequence[HitGraph]) -> Tensor:
-    """The probability (E,) that each edge of the graphs is true."""
+    """The probability (E,) that each edge is true. The graphs may be PyTorch Geometric `Data` objects."""
     model.eval()
-    return require_finite(torch.cat([model(data.features(graph)) for graph in graphs]))
+    return require_finite(torch.cat([model(data.features(graph)) for graph in data.hit_graphs(graphs)]))
+
+
+def untrained_scores(graph: HitGraph) -> np.ndarray:
+    """Scores (E,) between 0 and 1 that need no network, as a baseline.
+
+    They rise with the odds of the edge's candidate track, or in a barrel graph as its |z0| falls.
+    """
+    if graph.evidence is None:
+        return 1 / (1 + abs(straight_z0(graph.hits, graph.edges)))
+    # Unlike the logistic function, this does not round the odds of all good tracks to 1.
+    return 0.5 + np.arctan(graph.evidence["score"].astype(float)) / np.pi
 
 
 def reconstruct(model: EdgeClassifier, data: TrackMLData, event: RawEvent) -> Tracks:
@@ -62,7 +77,13 @@ def reconstruct(model: EdgeClassifier, data: TrackMLData, event: RawEvent) -> Tr
         )
     graphs = data.build(event)
     scores = score_edges(model, data, graphs).numpy()
-    return to_tracks(event.hits, _event_edges(merge(graphs)), scores, data.min_layers, event.layers < 0)
+    return _event_tracks(merge(graphs), scores, event, data.min_layers)
+
+
+def _event_tracks(graph: HitGraph, scores: np.ndarray, event: RawEvent, min_layers: int) -> Tracks:
+    if graph.evidence is not None:
+        return to_tracks(event.hits, _event_edges(graph), scores, min_layers)
+    return to_tracks(event.hits, _event_edges(graph), scores, min_layers, event.layers < 0, fit_tracks)
 
 
 def to_tracks(
@@ -71,15 +92,19 @@ def to_tracks(
     scores: np.ndarray,
     min_layers: int = 3,
     in_endcap: np.ndarray | None = None,
+    fit: Callable[[np.ndarray, np.ndarray], Any] | None = None,
 ) -> Tracks:
     """The fitted tracks that `scores` (E,) of the `edges` (2, E) make of the `hits` (N, 3).
 
-    Hits `in_endcap` (N,) join the tracks afterwards. They are not fitted, as the field fades out there.
+    For a graph of the barrel alone, the hits `in_endcap` (N,) join the tracks after the fit. By default that
+    is a Kalman fit if the tracks lie in the TrackML detector, and a plain helix in any other.
     """
     of_hit = find_tracks(hits, edges, scores, min_layers)
-    fitted = fit_tracks(hits, of_hit)
+    if fit is None:
+        fit = fit_trajectories if (find_surfaces(hits[of_hit != UNASSIGNED]) >= 0).all() else fit_tracks
+    fitted = fit(hits, of_hit)
     if in_endcap is not None:
-        of_hit = extend_tracks(hits, in_endcap, of_hit, fitted)
+        of_hit = extend_tracks(hits, in_endcap, of_hit)
     sizes = np.bincount(of_hit[of_hit != UNASSIGNED])
     return Tracks(of_hit, pd.DataFrame({"hits": sizes, **fitted._asdict()}))
 
@@ -87,28 +112,30 @@ def to_tracks(
 def judge_event(graph: HitGraph, scores: np.ndarray, event: RawEvent, min_layers: int) -> Verdict:
     """Compare the tracks in `graph` with the particles of the `event` that it was built from.
 
-    Tracks and particles are matched on their barrel hits. The TrackML score covers the endcaps too.
+    If the graph covers only the barrel, they are matched on their hits there. The TrackML score covers all.
     """
     assert event.truth is not None
-    truth, edges, barrel = event.truth, _event_edges(graph), event.layers >= 0
-    tracks = to_tracks(event.hits, edges, scores, min_layers, ~barrel)
+    truth, tracks = event.truth, _event_tracks(graph, scores, event, min_layers)
+    layers = event.layers if graph.evidence is None else find_surfaces(event.hits)
+    covered = layers >= 0
     tracks_table, particles = _compare(
-        event.hits[barrel],
-        tracks._replace(of_hit=tracks.of_hit[barrel]),
-        truth._replace(particles=truth.particles[barrel]),
+        event.hits[covered],
+        tracks._replace(of_hit=tracks.of_hit[covered]),
+        truth._replace(particles=truth.particles[covered]),
         RAW_LAYERS,
     )
     return Verdict(
         tracks_table,
         particles.assign(counted=particles.pt > REFERENCE_PT),
         trackml_score(tracks.of_hit, truth.particles, truth.weights),
-        count_segments(event, truth, edges, REFERENCE_PT),
+        count_segments(layers, truth, _event_edges(graph), REFERENCE_PT),
     )
 
 
 def judge_graph(graph: HitGraph, scores: np.ndarray, min_layers: int) -> Verdict:
     """Compare the tracks in `graph` with its true ones: the connected sets of true edges, as fitted."""
-    tracks = to_tracks(graph.hits, graph.edges, scores, min_layers)
+    graph = as_hit_graph(graph)
+    tracks = to_tracks(graph.hits, graph.edges, scores, min_layers, fit=fit_tracks)
     true_tracks = group_hits(graph.hits, graph.edges[:, graph.labels == 1], min_layers=3)
     pt, eta, *_ = fit_tracks(graph.hits, true_tracks)
     truth = Truth(true_tracks, hit_weights(true_tracks, graph.hits[:, 0], pt), pt, eta)

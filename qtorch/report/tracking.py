@@ -16,8 +16,8 @@ from qtorch.report.circuit import circuit_sections
 from qtorch.report.page import Section
 from qtorch.report.plots import confusion_matrix, learning_curves, roc_curves
 
-_PT_BINS = np.array([0.15, 0.3, 0.4, 0.55, 0.75, 1, 1.4, 2, 3, 5, 10, 20])  # GeV
-_ETA_BINS = np.linspace(-2.8, 2.8, 15)
+_PT_BINS = np.array([0.1, 0.15, 0.2, 0.3, 0.4, 0.55, 0.75, 1, 1.4, 2, 3, 5, 10, 20])  # GeV
+_ETA_BINS = np.linspace(-4, 4, 21)
 # Label, prediction, legend, colour and line width. Mistakes come last, so that they are drawn on top.
 _OUTCOMES = (
     (0, 0, "Fake, rejected", "#d5d9de", 0.3),
@@ -31,13 +31,17 @@ def tracking_sections(
     model: nn.Module,
     epochs: Sequence[Mapping[str, float]],
     result: BinaryScores,
+    ranking: str,
     baseline: BinaryScores,
     largest: HitGraph,
     largest_scores: Tensor,
     tracks: pd.DataFrame,
     particles: pd.DataFrame,
 ) -> list[Section]:
-    """The report's figures. `result` and `baseline` score the test edges; the tables are as in `Verdict`."""
+    """The report's figures. The tables are as in `Verdict`.
+
+    `result` and `baseline` score the test edges, the latter by the quantity that `ranking` names.
+    """
     return [
         Section(
             "Learning curves",
@@ -46,8 +50,8 @@ def tracking_sections(
         ),
         Section(
             "ROC curve",
-            "Test edges. The baseline ranks them by |z0|, how far off centre they meet the beam line.",
-            roc_curves({"Model": result, "|z0| alone": baseline}),
+            f"Test edges. The baseline ranks them by the {ranking} of their track, and is not trained.",
+            roc_curves({"Model": result, f"{ranking} alone": baseline}),
         ),
         Section(
             "Confusion matrix",
@@ -82,7 +86,7 @@ def track_rates(tracks: pd.DataFrame, particles: pd.DataFrame) -> Figure:
         _draw_rate(by_pt, table.pt.to_numpy(), passed.to_numpy(), _PT_BINS)
         _draw_rate(by_eta, table.eta[counted].to_numpy(), passed[counted].to_numpy(), _ETA_BINS)
         by_pt.set(xscale="log", xlabel=f"{kind} pT (GeV)", ylabel=rate, xlim=_PT_BINS[[0, -1]])
-        by_pt.set_xticks(ticks := [0.2, 0.5, 1, 2, 5, 10], map(str, ticks))
+        by_pt.set_xticks(ticks := [0.1, 0.2, 0.5, 1, 2, 5, 10], map(str, ticks))
         by_eta.set(xlabel=f"{kind} η", xlim=_ETA_BINS[[0, -1]])
     return figure
 

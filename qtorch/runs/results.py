@@ -77,13 +77,19 @@ def write_results(job: Job, trained: Trained, fit: Fit, outcome: Outcome) -> Non
     log.info("\n".join([*changes, *task.summary(metrics, generated), *outcome.findings]))
     shown = f"{model_name} ({ablation})" if ablation else model_name
 
+    # The figures show the test set, which may be real though the model learnt from generated data.
+    shows_generated = getattr(data, "test_generated", generated)
+    subject_shown = f"generated {data_name}" if shows_generated else data_name
+    if generated and not shows_generated:
+        subject_shown += ", trained on a simulation"
+
     style = Style.read(job.settings.get("report"))
     with style.applied():
         sections = outcome.sections()
         for section in sections:
-            style.finish(section.figure, "Generated data" if generated else "")
+            style.finish(section.figure, "Generated data" if shows_generated else "")
         page = render_page(
-            title=f"{task.title}: {shown} on {f'generated {data_name}' if generated else data_name}",
+            title=f"{task.title}: {shown} on {subject_shown}",
             notes=[*changes, *outcome.findings, *description, *sizes, f"Training took {fit.seconds:.1f} s"],
             metrics=metrics,
             sections=sections,

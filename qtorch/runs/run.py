@@ -171,6 +171,7 @@ class Run:
 
         task, model, data = self.trained
         with tempfile.TemporaryDirectory(prefix="qtorch-") as scratch:
+            source = task.stored_input(source, Path(scratch))
             if given.is_in_memory(source):
                 examples = given.new_examples(source, task.columns(data))
                 source = given.save_examples(examples, Path(scratch))

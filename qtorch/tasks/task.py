@@ -218,6 +218,10 @@ class Task:
         """What `qtorch sample` writes: new `events`, drawn with the global random numbers."""
         raise ValueError(f"{type(model).__name__} cannot generate events. Train model=qgan or model=gan.")
 
+    def stored_input(self, source: Any, folder: Path) -> Any:
+        """The `source` of `Run.predict`, or its path once an object of the task's own kind is in `folder`."""
+        return source
+
     def export(self, model: Any, data: Any) -> Export:
         """What `qtorch export` writes as an ONNX file."""
         raise ValueError(f"{type(model).__name__} cannot be exported, as its task has no `export`.")

@@ -12,7 +12,9 @@ import torch
 from torch import Tensor
 
 from qtorch.data import HitGraph, TrackMLData
+from qtorch.data.cache import save_arrays
 from qtorch.data.event_files import EventFiles, find_events, read_event
+from qtorch.data.tracking.graph_files import geometric_arrays
 from qtorch.data.tracking.hit_graph import event_name, join_labels, merge
 from qtorch.metrics import BinaryScores, ClassScores
 from qtorch.metrics.bootstrap import standard_error
@@ -26,8 +28,8 @@ from qtorch.models.reconstruction import (
     judge_graph,
     reconstruct,
     score_edges,
+    untrained_scores,
 )
-from qtorch.physics.tracking.segments import straight_z0
 from qtorch.physics.tracking.tracks import UNASSIGNED
 from qtorch.report.tracking import tracking_sections
 from qtorch.tasks.scoring import ScoringTask, log_against_labels
@@ -37,6 +39,7 @@ from qtorch.training.fit import Fit
 log = logging.getLogger(__name__)
 
 _TEST_TRACKS = "test_tracks.csv"
+_FORWARD, _SOFT_PT = 2.0, 0.2  # |η|, and GeV
 
 
 class TrackingTask(ScoringTask):
@@ -64,7 +67,7 @@ class TrackingTask(ScoringTask):
 
     def test(self, model: EdgeClassifier, data: TrackMLData, fit: Fit) -> Outcome:
         """One event at a time, keeping only a few numbers for each edge."""
-        tables, z0, verdicts = [], [], {}
+        tables, untrained, verdicts = [], [], {}
         largest: tuple[HitGraph, Tensor] | None = None
         model.to(fit.device)
         for name, event in data.splits["test"].items():
@@ -75,7 +78,7 @@ class TrackingTask(ScoringTask):
                     largest = graph, graph_scores
             whole, joined = merge(graphs), torch.cat(scores)
             tables.append(_table(graphs, joined))
-            z0.append(straight_z0(whole.hits, whole.edges))
+            untrained.append(untrained_scores(whole))
             if event.raw is None:
                 verdicts[name] = judge_graph(whole, joined.numpy(), data.min_layers)
             else:
@@ -85,8 +88,8 @@ class TrackingTask(ScoringTask):
 
         table = pd.concat(tables, ignore_index=True)
         result = BinaryScores(torch.tensor(table.score.to_numpy()), torch.tensor(table.label.to_numpy()))
-        # Any falling function of |z0| gives the same ranking; this one stays between 0 and 1.
-        baseline = BinaryScores(torch.tensor(1 / (1 + abs(np.concatenate(z0)))), result.labels)
+        baseline = BinaryScores(torch.tensor(np.concatenate(untrained)), result.labels)
+        key, ranking = ("kalman", "Kalman odds") if data.cuts.covers_endcaps else ("z0", "|z0|")
         tracks = pd.concat(
             {name: verdict.tracks for name, verdict in verdicts.items()}, names=["event", "track"]
         )
@@ -95,11 +98,26 @@ class TrackingTask(ScoringTask):
         errors = {f"{name}_error": standard_error(each) for name, each in result.resampled().items()}
         metrics = result.summary() | errors | track_metrics | {"graph_purity": data.purity("test")}
         return Outcome(
-            {f"test/{name}": value for name, value in metrics.items()} | {"baseline/z0_auc": baseline.auc()},
+            {f"test/{name}": value for name, value in metrics.items()}
+            | {f"baseline/{key}_auc": baseline.auc()},
             {PREDICTIONS: table.sort_values("file", kind="stable"), _TEST_TRACKS: tracks.reset_index()},
-            partial(tracking_sections, model, fit.epochs, result, baseline, *largest, tracks, particles),
+            partial(
+                tracking_sections, model, fit.epochs, result, ranking, baseline, *largest, tracks, particles
+            ),
             findings,
         )
+
+    def stored_input(self, source: Any, folder: Path) -> Any:
+        """PyTorch Geometric `Data` objects, one or a list of them, become graph files."""
+        graphs = source if isinstance(source, list | tuple) else [source]
+        if not graphs or not all(hasattr(graph, "edge_index") for graph in graphs):
+            return source
+        for number, graph in enumerate(graphs):
+            try:
+                save_arrays(folder / f"graph{number:09d}.npz", geometric_arrays(graph))
+            except ValueError as error:
+                raise ValueError(f"Cannot use graph {number}: {error}") from error
+        return folder
 
     def predict(self, model: EdgeClassifier, data: TrackMLData, source: Path) -> pd.DataFrame | Predictions:
         """Hit graphs give a score for each edge. Raw events give tracks, and their fitted parameters."""
@@ -119,7 +137,7 @@ def _summarise(
     metrics, lines = {}, []
     if len(found):
         metrics["track_efficiency"] = float(found.mean())
-        raw = f"particles with pT > {REFERENCE_PT:g} GeV and {RAW_LAYERS} or more barrel layers"
+        raw = f"particles with pT > {REFERENCE_PT:g} GeV and {RAW_LAYERS} or more layers"
         kind = raw if segments else f"true tracks with {GRAPH_LAYERS} or more hits"
         lines.append(f"Found {found.mean():.2%} of the {len(found):,} {kind}")
     if len(fake):
@@ -128,7 +146,15 @@ def _summarise(
     if not segments:
         return metrics | {"trackml_score_in_graph": score}, lines
     metrics["trackml_score"] = score
-    lines.append(f"TrackML score {score:.4f}, from the tracks that cross the barrel")
+    lines.append(f"TrackML score {score:.4f}")
+    is_forward = particles.counted & (abs(particles.eta) > _FORWARD)
+    for name, words, chosen in (
+        ("forward", f"pT > {REFERENCE_PT:g} GeV and |η| > {_FORWARD:g}", is_forward),
+        ("soft", f"pT > {_SOFT_PT:g} GeV", particles.pt > _SOFT_PT),
+    ):
+        if chosen.any():
+            metrics[f"track_efficiency_{name}"] = float(particles.found[chosen].mean())
+            lines.insert(-1, f"Found {particles.found[chosen].mean():.2%} of the particles with {words}")
     steps, joined = np.sum(segments, axis=0)
     if steps:
         metrics["graph_efficiency"] = float(joined / steps)
@@ -137,7 +163,7 @@ def _summarise(
 
 
 def _predict_edges(model: EdgeClassifier, data: TrackMLData, source: Path) -> pd.DataFrame:
-    graphs = data.read(source)
+    graphs = data.hit_graphs(data.read(source))
     # File by file, since one in other units would not move the median of a folder.
     warnings = [(graph.name, line) for graph in graphs for line in data.unit_warnings(graph.hits)]
     if warnings:
@@ -170,8 +196,6 @@ def _predict_tracks(
     hit_tables, track_tables = [], []
     for files in events:
         event = read_event(files)
-        for line in data.unit_warnings(event.hits[event.layers >= 0]):
-            log.warning("%s: %s", files.name, line)
         of_hit, fitted = reconstruct(model, data, event)
         is_loose = of_hit == UNASSIGNED
         track_ids = np.where(is_loose, len(fitted) + np.cumsum(is_loose), of_hit + 1)

@@ -55,8 +55,9 @@ def raw_events(tmp_path_factory):
 @pytest.fixture(scope="module")
 def full_run(tmp_path_factory, raw_events):
     folder = tmp_path_factory.mktemp("full")
-    quick = ("data.simulated_events=3", "trainer.max_steps=120", "data.wedges=32", "data.min_pt=0.5")
-    places = (f"data.test_path='{raw_events}'", f"data.cache='{folder}/cache'")
+    quick = ("trainer.max_steps=120", "data.wedges=8")
+    write_events(events := tmp_path_factory.mktemp("training"), 3, seed=0, collisions=40)
+    places = (f"data.path='{events}'", f"data.test_path='{raw_events}'", f"data.cache='{folder}/cache'")
     train("experiment=tracking_full", *quick, *places, folder=folder)
     return folder
 
@@ -98,14 +99,23 @@ def test_tracks_from_hits_alone_give_the_metrics_of_the_run(full_run, raw_events
     assert json.loads((full_run / "run.json").read_text())["data_description"].count("GENERATED") == 3
 
 
-def test_a_beam_spot_ten_times_as_long_as_in_training(full_run, tmp_path, monkeypatch):
-    monkeypatch.setattr("qtorch.data.event_simulation.BEAM_SPOT_LENGTH", 55.0)
-    write_events(tmp_path, 1, collisions=40)
-    predict(full_run, tmp_path, tmp_path / "tracks.csv")
-    tables = (pd.read_csv(tmp_path / name) for name in ("tracks.csv", "tracks_parameters.csv"))
-    found, fake, _ = rates(*tables, tmp_path, "event000000000")
-    assert found.mean() > 0.9
-    assert fake.mean() < 0.05
+def test_a_whole_real_event_is_reconstructed(full_run, real_data, tmp_path):
+    folder = real_data / "trackml" / "whole"
+    predict(full_run, folder, tmp_path / "tracks.csv")
+    hits, truth, particles = (
+        pd.read_csv(*folder.glob(f"*-{kind}.*")) for kind in ("hits", "pixeltruth", "particles")
+    )
+    hits = truth.merge(hits).merge(pd.read_csv(tmp_path / "tracks.csv"))
+    shared = hits.groupby(["track_id", "particle_id"]).hit_id.transform("size")
+    sizes = [hits.groupby(key).hit_id.transform("size") for key in ("track_id", "particle_id")]
+    matched = hits[2 * shared > np.maximum(*sizes)]
+    layers = hits.drop_duplicates(["particle_id", "volume_id", "layer_id"]).particle_id.value_counts()
+    particles = particles[particles.particle_id.map(layers) >= 3]
+    found, pt = particles.particle_id.isin(matched.particle_id), np.hypot(particles.px, particles.py)
+    assert found[pt > 0.9].mean() > 0.97
+    assert found[(pt > 0.9) & (abs(particles.pz) > np.sinh(2) * pt)].mean() > 0.97
+    assert found[pt > 0.2].mean() > 0.93
+    assert hits.track_id[sizes[0] >= 3].drop_duplicates().isin(matched.track_id).mean() > 0.98
 
 
 def test_an_event_without_hits_is_refused(full_run, tmp_path):

@@ -9,7 +9,7 @@ simulated_events: 100
 simulation_seed: 0
 
 # The graphs of raw and simulated events. These are the HEP.TrkX cuts.
-use_truth: true  # False takes all barrel hits: see experiment=tracking_full.
+use_truth: true  # False takes all hits, endcaps included: see experiment=tracking_full.
 min_pt: 1.0  # GeV
 max_phi_slope: 0.0006  # rad/mm
 max_z0: 100.0  # mm

@@ -31,12 +31,16 @@ class GraphCache:
         self._paths: dict[EventFiles, Path] = {}
         self._is_writable = True
 
+    @property
+    def _arrays(self) -> tuple[str, ...]:
+        return (*_ARRAYS, "evidence") if self.cuts.covers_endcaps else _ARRAYS
+
     def graph(self, files: EventFiles) -> HitGraph:
         """The whole-event graph of `files`."""
         if files not in self._paths:
             self._paths[files] = self.folder / f"{self._key(files)}.npz"
         path = self._paths[files]
-        if (arrays := read_arrays(path)).keys() == set(_ARRAYS):
+        if (arrays := read_arrays(path)).keys() == set(self._arrays):
             return HitGraph(files.name, beam_spot=float(arrays.pop("beam_spot")), **arrays)
         graph = build_graph(read_event(files, truth=True), self.cuts)
         if self._is_writable:
@@ -52,7 +56,7 @@ class GraphCache:
 
     def _store(self, path: Path, graph: HitGraph) -> None:
         try:
-            save_arrays(path, {name: getattr(graph, name) for name in _ARRAYS})
+            save_arrays(path, {name: getattr(graph, name) for name in self._arrays})
         except OSError as error:
             self._is_writable = False
             log.warning(

@@ -10,6 +10,7 @@ import torch
 from qtorch.data.tracking.hit_graph import HitGraph
 from qtorch.nn import Graph
 from qtorch.physics.tracking.barrel import CURVATURE_AT_1_GEV
+from qtorch.physics.tracking.candidates import EVIDENCE
 from qtorch.physics.tracking.chains import smooth_pairs, z0_error
 from qtorch.physics.tracking.segments import Helices, consecutive_segments, fit_helices
 
@@ -29,10 +30,57 @@ def to_features(graph: HitGraph) -> Graph:
     )
 
 
-def to_chain_features(graph: HitGraph) -> Graph:
-    """The same for all the hits of an event, where soft tracks scatter far more than stiff ones.
+def to_evidence_features(graph: HitGraph) -> Graph:
+    """The same for a graph of the whole detector, from how well each segment fits its candidate track.
 
-    Each mismatch is therefore measured in units of its expected error, and momentum on a log scale.
+    Whether a segment is better than its rivals is left for the network to find out.
+    """
+    if graph.evidence is None:
+        raise ValueError(
+            f"This model was trained on raw hits, and {graph.name} is a finished hit graph. Give it raw "
+            "events, or train on such graphs with model=qgnn."
+        )
+    known = {name: np.ascontiguousarray(graph.evidence[name].T) for name in EVIDENCE.names or ()}
+    softness, eta = np.log(0.1 + abs(known["curvature"]) / CURVATURE_AT_1_GEV), np.arcsinh(known["slope"])
+    score, is_overlap = np.arcsinh(known["score"] / 6) - 2, known["surface"][0] == known["surface"][1]
+    edge_features = [
+        softness - 0.8,
+        abs(eta) - 2,
+        _log_radius(graph),
+        2 * is_overlap - 0.5,
+        score,
+        np.log(0.3 + known["chi2"]),
+        np.log(known["surfaces"] / 8) * 2,
+        np.log1p(abs(known["d0"]) / known["d0_error"]) - 1,
+        np.log1p(abs(known["z0"]) / graph.beam_spot) - 0.7,
+        *(np.minimum(known[name], 2) for name in ("missing_before", "holes", "missing_after")),
+        *(2 / (1 + known[name]) - 0.7 for name in ("hits_before", "hits_after")),
+        np.log(known["votes"]),
+        # Each hit as the rest of the track predicts it: from beyond the other hit, and from its own side
+        *(np.arcsinh(known["inward_evidence"] / 2) - 1.5),
+        *(np.arcsinh(known["outward_evidence"] / 2) - 1.5),
+        np.log1p(known["inward_chi2"][0]) - 1,
+        np.log1p(known["outward_chi2"][1]) - 1,
+    ]
+    inner, outer = pairs = consecutive_segments(graph.edges)
+    pair_features = [
+        2 * (known["track"][inner] != known["track"][outer]) - 0.5,
+        *score[pairs],
+        np.log1p(30 * abs(np.diff(softness[pairs], axis=0)[0])),
+        np.log1p(100 * abs(eta[outer] - eta[inner])),
+    ]
+    return _tensors(graph, _columns(edge_features), pairs, _columns(pair_features))
+
+
+def _columns(features: list[np.ndarray]) -> np.ndarray:
+    return np.ascontiguousarray(np.array(features, dtype=np.float32).T)
+
+
+def to_chain_features(graph: HitGraph) -> Graph:
+    """The same for the barrel graphs of `GraphCuts.barrel_chains`.
+
+    Soft tracks scatter far more than stiff ones, so each mismatch is measured in units of its expected error,
+    and momentum on a log scale.
     """
     helices, log_radius = fit_helices(graph.hits, graph.edges), _log_radius(graph)
     kinks = smooth_pairs(graph.hits, graph.edges, helices)

@@ -5,8 +5,10 @@ import zipfile
 import zlib
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import torch
 
 from qtorch.arguments import Count, checked
 from qtorch.data.readers.limits import require_archive
@@ -16,6 +18,8 @@ from qtorch.physics.tracking.segments import MAX_PHI_SLOPE, phi_slope
 log = logging.getLogger(__name__)
 
 _REQUIRED_ARRAYS = ("X", "Ri_rows", "Ri_cols", "Ro_rows", "Ro_cols")
+_EVENT_PATTERNS = ("[!.]*.[nN][pP][zZ]", "*[hH][iI][tT][sS].[cC][sS][vV]*")
+_MAX_SHOWN = 8
 _MM_PER_UNIT = 1000.0
 _MAX_RADIUS = 10.0  # In the file's units. No tracker is this large, so such a file is not in metres.
 
@@ -52,6 +56,46 @@ def read_event_graphs(files: list[Path], phi_sectors: int | None) -> list[HitGra
     return graphs
 
 
+def as_hit_graph(graph: Any, phi_sectors: int | None = None, name: str = "graph") -> HitGraph:
+    """A `HitGraph` as it is, or that of a PyTorch Geometric `Data` object. See `geometric_arrays`."""
+    if isinstance(graph, HitGraph):
+        return graph
+    try:
+        return _scale_phi(_decode(name, geometric_arrays(graph)), phi_sectors, 1)
+    except ValueError as error:
+        raise ValueError(f"Cannot use the {type(graph).__name__} object as a hit graph: {error}") from error
+
+
+def geometric_arrays(data: Any) -> dict[str, np.ndarray]:
+    """The arrays of a graph file, from an object with `x` (N, 3 or more), `edge_index` (2, E) and maybe `y`.
+
+    The first three columns of `x` are those of a file's X. An edge may point either way, and keeps its place.
+    """
+    given = {name: getattr(data, name, None) for name in ("x", "edge_index", "y")}
+    arrays = {
+        name: torch.as_tensor(each).numpy(force=True) for name, each in given.items() if each is not None
+    }
+    if "x" not in arrays or "edge_index" not in arrays:
+        raise ValueError("it needs both x and edge_index.")
+    hits, edges = arrays.pop("x"), arrays.pop("edge_index")
+    if hits.ndim != 2 or hits.shape[1] < 3:
+        raise ValueError(f"x has shape {hits.shape}, but it must start with three columns: r, φ and z.")
+    if edges.ndim != 2 or len(edges) != 2 or not np.isin(edges, np.arange(len(hits))).all():
+        raise ValueError(f"edge_index must have shape (2, edges), and refer to the {len(hits)} rows of x.")
+    inner, outer = edges = edges.astype(np.int64)
+    inner, outer = edges = np.where(hits[inner, 0] <= hits[outer, 0], edges, edges[::-1])
+    if len(np.unique(inner * len(hits) + outer)) < len(inner):
+        raise ValueError("edge_index must list each segment once, and not in both directions.")
+    columns = np.arange(len(inner))
+    return arrays | {
+        "X": hits[:, :3],
+        "Ro_rows": inner,
+        "Ri_rows": outer,
+        "Ro_cols": columns,
+        "Ri_cols": columns,
+    }
+
+
 def _list_files(path: Path) -> list[Path]:
     if not path.exists():
         raise FileNotFoundError(f"The data path {path} does not exist.")
@@ -59,8 +103,12 @@ def _list_files(path: Path) -> list[Path]:
         return [path]
     files = [file for file in path.glob("[!.]*") if file.suffix.lower() == ".npz"]
     if not files:
+        inside = [file for pattern in _EVENT_PATTERNS for file in path.glob(f"[!.]*/{pattern}")]
+        folders = sorted({str(file.parent) for file in inside})
+        shown = ", ".join(folders[:_MAX_SHOWN]) + (", …" if folders[_MAX_SHOWN:] else "")
+        advice = f" Name one of the folders inside it that do: {shown}" if folders else ""
         raise FileNotFoundError(
-            f"The folder {path} holds no hit graphs (.npz files) or raw events (-hits.csv)."
+            f"The folder {path} holds no hit graphs (.npz files) or raw events (-hits.csv).{advice}"
         )
     return sorted(files, key=lambda file: file.name)
 

@@ -26,6 +26,8 @@ class HitGraph:
     """(N,): each hit's place in the raw event or the whole graph that this one was made from"""
     beam_spot: float = BEAM_SPOT_LENGTH
     """The standard deviation of the collisions' z, in mm"""
+    evidence: np.ndarray | None = None
+    """(E,): in a graph of the whole detector, records of how well each segment fits a track"""
 
 
 def event_name(file_name: str) -> str:
@@ -62,7 +64,8 @@ def merge(graphs: Sequence[HitGraph]) -> HitGraph:
     edges = [graph.edges + offset for graph, offset in zip(graphs, offsets, strict=True)]
     hits = np.concatenate([graph.hits for graph in graphs])
     rows = _join([graph.rows for graph in graphs])
-    return replace(graphs[0], hits=hits, edges=np.hstack(edges), labels=join_labels(graphs), rows=rows)
+    labels, evidence = join_labels(graphs), _join([graph.evidence for graph in graphs])
+    return replace(graphs[0], hits=hits, edges=np.hstack(edges), labels=labels, rows=rows, evidence=evidence)
 
 
 def subgraph(graph: HitGraph, is_kept: np.ndarray, nodes: np.ndarray | None = None) -> HitGraph:
@@ -71,9 +74,9 @@ def subgraph(graph: HitGraph, is_kept: np.ndarray, nodes: np.ndarray | None = No
     nodes = np.unique(edges) if nodes is None else nodes
     labels = None if graph.labels is None else graph.labels[is_kept]
     rows = None if graph.rows is None else graph.rows[nodes]
-    return replace(
-        graph, hits=graph.hits[nodes], edges=np.searchsorted(nodes, edges), labels=labels, rows=rows
-    )
+    evidence = None if graph.evidence is None else graph.evidence[is_kept]
+    edges = np.searchsorted(nodes, edges)
+    return replace(graph, hits=graph.hits[nodes], edges=edges, labels=labels, rows=rows, evidence=evidence)
 
 
 def share_hits(first: Sequence[HitGraph], second: Sequence[HitGraph]) -> bool:

@@ -1,4 +1,4 @@
-"""Candidate segments among all the hits of an event, chosen by geometry alone.
+"""Candidate segments in the barrel, as the networks in the run folders of release 0.2.0 were trained on them.
 
 A segment is kept if it points at the beam spot and lies in a chain of segments that follow one helix.
 `hits` and `edges` are as in `segments`.
@@ -23,8 +23,6 @@ from qtorch.physics.tracking.segments import (
     nearby_hits,
     require_few,
 )
-
-LOWEST_PT = 0.2  # GeV. Below it the segments curl too much, and their number explodes.
 
 _Z0_TOLERANCE = 4.0  # Standard deviations
 _TOLERANCE = 12.0  # Of a kink. It is wide, because scattering has long tails and the network decides.

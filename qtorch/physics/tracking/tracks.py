@@ -11,8 +11,9 @@ from qtorch.physics.tracking.segments import arc_length, fit_helices, wrap_angle
 
 UNASSIGNED = -1
 
-LAYER_DEPTH = 15.0  # mm. Hits that are closer in r share a layer.
-MIN_MODULE_GAP = 0.2  # mm, in r
+LAYER_DEPTH = 15.0  # mm. Hits that are closer in r share a layer,
+_DISC_GAP = 60.0  # unless they are this far apart along z.
+_MIN_MODULE_GAP = 0.2  # mm, in r
 _OVERLAP_WIDTH, _OVERLAP_ANGLE = 0.15, 0.02  # mm and rad: how far off a helix a second hit may lie
 _MAX_PT = 1e4  # GeV, which a straight track is given
 
@@ -49,6 +50,7 @@ def count_layers(hits: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """How many layers (G,) each group of hits crosses. `groups` (N,) are numbers from 0."""
     order = np.lexsort((hits[:, 0], groups))
     is_new = (np.diff(groups[order], prepend=-1) > 0) | (np.diff(hits[order, 0], prepend=0) > LAYER_DEPTH)
+    is_new[1:] |= abs(np.diff(hits[order, 2])) > _DISC_GAP
     return np.bincount(groups[order][is_new])
 
 
@@ -87,7 +89,7 @@ def _is_overlap(hits: np.ndarray, edges: np.ndarray, end: int, others: np.ndarra
     rise = np.sinh(eta) * (arc_length(other_r, curvature) - arc_length(r, curvature))
     slack = _OVERLAP_WIDTH + _OVERLAP_ANGLE * gap
     return (
-        (gap > MIN_MODULE_GAP)
+        (gap > _MIN_MODULE_GAP)
         & (gap < LAYER_DEPTH)
         & (abs(wrap_angle(other_phi - phi - turn)) * r < slack)
         & (abs(other_z - z - rise) < slack * np.cosh(eta) + 4 * z_resolution(r))
@@ -95,7 +97,7 @@ def _is_overlap(hits: np.ndarray, edges: np.ndarray, end: int, others: np.ndarra
 
 
 def fit_tracks(hits: np.ndarray, tracks: np.ndarray) -> TrackParameters:
-    """A helix for each track, by weighted least squares. `tracks` (N,) are as from `find_tracks`.
+    """A helix for each track in a uniform field, by least squares. `tracks` (N,) are as from `find_tracks`.
 
     A track needs three layers, since it is not assumed to come from the beam line.
     """

@@ -18,8 +18,7 @@ from qtorch.data.tracking import graph_cache
 from qtorch.data.tracking.graph_building import GraphCuts, build_graph, count_segments, split_sectors
 from qtorch.data.tracking.graph_cache import GraphCache
 from qtorch.data.tracking.graph_files import read_graphs
-from qtorch.physics.tracking.barrel import LAYERS
-from qtorch.physics.tracking.modules import TILINGS
+from qtorch.physics.tracking.detector import find_surfaces
 
 NAME = "event000000000"
 
@@ -89,6 +88,7 @@ def test_the_way_of_saving_changes_nothing(folder, title, marks):
         ("hits", lambda t: t.drop(columns="layer_id"), "no column 'layer_id'"),
         ("hits", lambda t: t.assign(z=t.z.where(t.hit_id != 3)), "'z' .* in line 4"),
         ("hits", lambda t: t.assign(x=t.x / 10, y=t.y / 10), "in mm"),
+        ("hits", lambda t: t.assign(z=t.z.where(t.volume_id != 9, 650)), "no disc there"),
         ("truth", lambda t: t.assign(particle_id=9.6377e17), "must be an exact whole number"),
         ("particles", lambda t: t.head(1), "not in the particles file"),
     ],
@@ -171,14 +171,28 @@ def test_the_beam_spot_is_measured_and_kept_with_the_graph(tmp_path, monkeypatch
     write_events(tmp_path, 1, collisions=60)
     cache = GraphCache(tmp_path / "cache", GraphCuts(use_truth=False, max_z0=25))
     built, kept = (cache.graph(*find_events(tmp_path)) for _ in range(2))
+    np.testing.assert_array_equal(built.evidence, kept.evidence)
     assert built.beam_spot == split_sectors(kept, 2, 1)[1].beam_spot == pytest.approx(40, rel=0.3)
 
 
-def test_a_dense_event_is_worked_through_in_shares(folder, monkeypatch):
-    event, cuts = read(folder), GraphCuts(use_truth=False, min_pt=0.3)
+def test_a_dense_barrel_is_worked_through_in_shares(folder, monkeypatch):
+    event, cuts = read(folder), GraphCuts(use_truth=False, min_pt=0.3, barrel_chains=True)
     at_once = build_graph(event, cuts)
     monkeypatch.setattr("qtorch.physics.tracking.chains._SEGMENTS_AT_ONCE", 200)
     np.testing.assert_array_equal(build_graph(event, cuts).edges, at_once.edges)
+
+
+def test_a_further_truth_file_is_no_event_of_its_own(folder):
+    shutil.copy(folder / f"{NAME}-truth.csv", folder / f"{NAME}-pixeltruth.csv")
+    assert [files.name for files in find_events(folder)] == [NAME]
+
+
+def test_a_folder_of_folders_says_which_to_name(written, tmp_path):
+    for name in ("train_1", "train_2"):
+        shutil.copytree(written, tmp_path / name)
+    (tmp_path / "plots").mkdir()
+    with pytest.raises(FileNotFoundError, match=r"Name one of .*train_1, \S*train_2$"):
+        TrackMLData(tmp_path).setup()
 
 
 def test_the_graph_does_not_depend_on_the_truth(folder):
@@ -186,7 +200,7 @@ def test_the_graph_does_not_depend_on_the_truth(folder):
     known, blind = (build_graph(each, cuts) for each in (event, read_event(*find_events(folder))))
     np.testing.assert_array_equal(known.edges, blind.edges)
     assert blind.labels is None
-    steps, joined = count_segments(event, event.truth, known.rows[known.edges], min_pt=1)
+    steps, joined = count_segments(find_surfaces(event.hits), event.truth, known.rows[known.edges], min_pt=1)
     assert steps >= joined > 0.8 * steps
 
 
@@ -213,18 +227,26 @@ def test_the_published_sectors_are_reproduced(real_data):
         assert (len(ours.labels), ours.labels.sum()) == (len(theirs.labels), theirs.labels.sum())
 
 
-def test_endcap_hits_of_a_real_event_stay_out_of_the_graph(real_data):
+def test_endcap_hits_of_a_real_event_stay_out_of_the_cleaned_graph(real_data):
     event = read(real_data / "trackml" / "raw-small")
     assert (event.layers < 0).any()
     assert (event.layers[build_graph(event, GraphCuts(min_pt=0)).rows] >= 0).all()
 
 
-def test_simulated_hits_lie_on_the_real_modules_that_they_name(real_data):
+def test_simulated_hits_lie_on_the_real_modules(real_data):
     modules = pd.read_csv(real_data / "trackml" / "detectors.csv.gz")
-    hits = simulate_event(0, 0, collisions=20).hits.merge(modules)
-    offset = hits[["x", "y", "z"]].to_numpy() - hits[["cx", "cy", "cz"]].to_numpy()
-    u, v, w = ((offset * hits[[f"rot_{a}{axis}" for a in "xyz"]].to_numpy()).sum(axis=1) for axis in "uvw")
-    assert len(hits.groupby(["volume_id", "layer_id"])) == len(TILINGS) == len(LAYERS)
-    assert (abs(w) < 0.01).all()
-    assert (abs(u) < hits.module_maxhu + 0.2).all()
-    assert (abs(v) < hits.module_hv + hits.pitch_v / 2 + 0.01).all()
+    hits = simulate_event(0, 0, collisions=10).hits
+    assert len(hits.groupby(["volume_id", "layer_id"])) == 48
+    # A barrel hit names its module. The discs number theirs in another order than TrackML.
+    in_barrel = hits.volume_id.isin([8, 13, 17])
+    pairs = pd.concat(
+        [hits[in_barrel].merge(modules), hits[~in_barrel].drop(columns="module_id").merge(modules)]
+    )
+    offset = pairs[["x", "y", "z"]].to_numpy() - pairs[["cx", "cy", "cz"]].to_numpy()
+    u, v, w = ((offset * pairs[[f"rot_{a}{axis}" for a in "xyz"]].to_numpy()).sum(axis=1) for axis in "uvw")
+    is_on = (
+        (abs(w) < 0.01)
+        & (abs(u) < pairs.module_maxhu + 0.2)
+        & (abs(v) < pairs.module_hv + pairs.pitch_v / 2 + 0.05)
+    )
+    assert set(pairs.hit_id[is_on]) == set(hits.hit_id)

@@ -133,7 +133,7 @@ def test_cleaned_graphs_cannot_train_a_model_for_raw_hits(graph_folder):
     "settings",
     [
         {"min_pt": -1},
-        {"min_pt": 0.1, "use_truth": False},
+        {"min_pt": 0.05, "use_truth": False},
         {"max_z0": "far"},
         {"min_layers": 2},
         {"wedges": 0},

@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile
 # Pip would compile on one core. Some packages ship files that are not meant to compile.
-COMPILE := -$(BIN)/python -m compileall -qq -j 0 -x '/tests?/' .venv/lib 2>/dev/null
+COMPILE := $(BIN)/python -m compileall -qq -j 0 -x '/tests?/' .venv/lib 2>/dev/null || true
 TRAINING := .venv/.training
 INSTALLED := .venv/.installed
 

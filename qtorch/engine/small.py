@@ -34,7 +34,7 @@ def is_small(jobs: Sequence[object], fewest_rows: int, most_rows: int) -> bool:
     for job in jobs:
         if not isinstance(job, Job) or job.blueprint.checkpoints:
             return False
-        if job.groups(fewest_rows) * job.blueprint.cycles >= 2 * MIN_CYCLES_PER_WORKER:
+        if job.groups(fewest_rows) * job.blueprint.cycles >= 3 * MIN_CYCLES_PER_WORKER:
             return False
         size += job.groups(most_rows) * job.state_bytes
     return size <= STATE_BYTES

@@ -6,7 +6,15 @@ adjoint follow those of the state, so one sweep undoes a gate for both.
 
 from typing import Any, NamedTuple
 
-from qtorch.engine.jets.quaternions import Quaternion, inverse, product, torque, turn_wire
+from qtorch.engine.jets.quaternions import (
+    Quaternion,
+    inverse,
+    product,
+    tilt_wire,
+    torque,
+    turn_wire,
+    turned_back,
+)
 from qtorch.engine.jets.sweeps import State, add, combine, following, overlap
 from qtorch.engine.jets.tables import (
     MATRIX,
@@ -22,7 +30,7 @@ from qtorch.engine.jets.tables import (
     Run,
 )
 from qtorch.engine.kernels.primitive import inline, kernel
-from qtorch.engine.kernels.simd import cos_sin, filled, lane_count
+from qtorch.engine.kernels.simd import cos_sin, filled, lane_count, lane_sum
 from qtorch.engine.kernels.spans import Real, Reals, Scalars
 
 
@@ -64,13 +72,10 @@ def _is_zero(group: Group, pack: Real) -> bool:
 @kernel
 def _accumulate(group: Group, pack: Real, numbers: Doubles, stride: int, element: int) -> None:
     """Add each lane to one element of its row."""
-    group.pack[0] = pack
-    if not stride:
-        total = 0.0
-        for lane in range(_live_lanes(group)):
-            total += group.lanes[lane]
-        numbers[element] += total
+    if not stride and _live_lanes(group) == lane_count(pack):
+        numbers[element] += lane_sum(pack)
         return
+    group.pack[0] = pack
     for lane in range(_live_lanes(group)):
         numbers[(group.row + (lane >> group.lane_wires)) * stride + element] += group.lanes[lane]
 
@@ -110,14 +115,18 @@ def _multiply(
 
 
 @kernel
-def _add_tangents(call: Call, group: Group, state: State, gate: Gate, back: int) -> None:
+def _add_tangents(call: Call, group: Group, state: State, gate: Gate, run: Run, back: int) -> None:
     """``exp(A (angle + e₁ v₁ + ...)) = exp(A angle) (1 + e₁ v₁ A) ...``, since each ``eᵢ² = 0``."""
     components, scale = 1 << call.directions + back, gate.scale * (1 - 2 * back)
     for direction in range(call.directions if gate.operand >= 0 else 0):
         source = call.sources[(direction + 1) * len(call.targets) + gate.operand]
         if len(source.numbers):
             tangent = _load(group, source.numbers, source.stride, gate.element)
-            if not _is_zero(group, tangent):
+            if _is_zero(group, tangent):
+                continue
+            if run.length > 1:
+                tilt_wire(state, run.wire, gate.axis, tangent * scale, components, 1 << direction)
+            else:
                 add(state, gate.by, tangent * scale, components, 1 << direction)
 
 
@@ -153,7 +162,7 @@ def _turn_run(
     for place in range(run.first + 1, run.first + run.length):
         whole = product(_quaternion(plan.gates[place], turns[2 * place :]), whole)
     if not back:
-        _add_tangents(call, group, state, first, back)
+        _add_tangents(call, group, state, first, run, back)
         turn_wire(state, run.wire, whole, components)
         return
     slopes = torque(state, run.wire, components)
@@ -162,10 +171,9 @@ def _turn_run(
         if _wants_slope(call, gate):
             slope = slopes[1] if gate.axis == 1 else slopes[2] if gate.axis == 2 else slopes[3]
             _add_slope(call, group, gate, slope * gate.scale, worker)
-        turn = _quaternion(gate, turns[2 * place :])
-        slopes = product(inverse(turn), product(slopes, turn))
+        slopes = turned_back(slopes, gate.axis, turns[2 * place], turns[2 * place + 1])
     turn_wire(state, run.wire, inverse(whole), 2 * components)
-    _add_tangents(call, group, state, first, back)
+    _add_tangents(call, group, state, first, run, back)
 
 
 @kernel
@@ -187,7 +195,7 @@ def _evolve(plan: Plan, call: Call, group: Group, state: State, turns: Reals, wo
                 slope = overlap(state, gate.by, filled(like, gate.scale), components, 2 * components - 1)
                 _add_slope(call, group, gate, slope, worker)
             combine(state, gate.by, turn[0], turn[1] * (1.0 - 2.0 * back), components << back)
-            _add_tangents(call, group, state, gate, back)
+            _add_tangents(call, group, state, gate, run, back)
 
 
 @kernel

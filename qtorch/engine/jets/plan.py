@@ -142,8 +142,11 @@ class _Layout:
         if isinstance(gate, Rotation):
             yield self._turn(gate.word, controls, gate.angle)
             return
-        word = ((gate.wire, "X" if gate.name == "X" else "Z"),)
-        yield Gate(REFLECTION, self.permutation(word, controls), CONSTANT, 0, 0.0, 0.0)
+        if gate.name == "X":
+            by = self.permutation(((gate.wire, "X"),), controls)
+        else:  # Z is a half turn of the phase where its wire is 1, which leaves half as many packs to visit.
+            by = self.permutation((), tuple((dict(controls) | {gate.wire: 1}).items()), 2)
+        yield Gate(REFLECTION, by, CONSTANT, 0, 0.0, 0.0)
         if gate.name == "H":
             yield self._turn(((gate.wire, "Y"),), controls, Angle.constant(math.pi / 2))
 

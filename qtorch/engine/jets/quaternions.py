@@ -30,6 +30,17 @@ def inverse(turn: Quaternion) -> Quaternion:
 
 
 @inline
+def turned_back(vector: Quaternion, axis: int, cos: Real, sin: Real) -> Quaternion:
+    """``inverse(turn) vector turn``, for a turn about the axis 1, 2 or 3 with this half angle."""
+    (a, x, y, z), same, crossed = vector, cos * cos - sin * sin, 2.0 * cos * sin
+    if axis == 1:
+        return a, x, same * y + crossed * z, same * z - crossed * y
+    if axis == 2:
+        return a, same * x - crossed * z, y, same * z + crossed * x
+    return a, same * x + crossed * y, same * y - crossed * x, z
+
+
+@inline
 def _quartets(state: State, wire: Masks, components: int) -> tuple[int, int, int]:
     """Which packs to visit, and the steps from each to its imaginary part and to the wire's other value."""
     imaginary, flipped = 1 << state.shift, wire.flips << state.shift
@@ -48,6 +59,32 @@ def turn_wire(state: State, wire: Masks, turn: Quaternion, components: int) -> N
         up_re[index], up_im[index] = a * p + z * q - y * r + x * s, a * q - z * p - y * s - x * r
         down_re[index], down_im[index] = a * r - z * s + y * p + x * q, a * s + z * r + y * q - x * p
         index = following(index, free)
+        if not index:
+            return
+
+
+@kernel
+def tilt_wire(state: State, wire: Masks, axis: int, factor: Real, components: int, bit: int) -> None:
+    """`add` for ``-i`` times the Pauli matrix of an axis, which permutes the four numbers of each quartet."""
+    (free, imaginary, flipped), index = _quartets(state, wire, components), 0
+    swap = imaginary * (axis != 2) | flipped * (axis != 3)
+    first = -factor if axis == 2 else factor
+    second, third = -factor, -factor if axis == 3 else factor
+    fourth = -factor if axis == 1 else factor
+    packs, both = state.packs, imaginary | flipped
+    up_re, up_im, down_re, down_im = (
+        packs[bit:],
+        packs[bit | imaginary :],
+        packs[bit | flipped :],
+        packs[bit | both :],
+    )
+    p, q, r, s = packs[swap:], packs[swap ^ imaginary :], packs[swap ^ flipped :], packs[swap ^ both :]
+    while True:
+        up_re[index] += first * p[index]
+        up_im[index] += second * q[index]
+        down_re[index] += third * r[index]
+        down_im[index] += fourth * s[index]
+        index = following(index, free & ~bit)
         if not index:
             return
 

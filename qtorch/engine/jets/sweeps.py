@@ -81,7 +81,8 @@ def _combine(state: State, by: Permutation, same: Real, components: int, lane_fl
         for step in range(2):
             first, second = packs[here + step], packs[there + step]
             packs[here + step] = same * first + up * _across(second, lane_flips)
-            packs[there + step] = same * second + down * _across(first, lane_flips)
+            if flips:
+                packs[there + step] = same * second + down * _across(first, lane_flips)
         index = following(index, free)
         if not index:
             return

@@ -51,7 +51,9 @@ class Gather:
             return self._offset.reshape(self._shape)
         tables = []
         for source, (size, per_row) in zip(self.sources, self._described, strict=True):
-            table = _reshape(cast(values[source], self._dtype), (rows, size) if per_row else (size,))
+            # The flat view is kept, so that the gathers of one source share a node of the autograd graph.
+            values[source] = _reshape(values[source], (rows, size) if per_row else (size,))
+            table = cast(values[source], self._dtype)
             tables.append(table.expand(rows, size) if self.per_row and not per_row else table)
         table = tables[0].resolve_conj() if len(tables) == 1 else torch.cat(tables, -1)
         if self._index is not None:

@@ -90,6 +90,11 @@ class Operation:
             axes = [("r" if a.per_row else "") + ("m" if many else "") + last for a, many, last in given]
             leading = "".join(letter for letter in "rm" if letter in "".join(axes))
             equation = f"{','.join(axes)}->{leading}{result}"
+            # A dot product for each gate is a linear layer, which has far fewer views than `einsum` makes.
+            if axes in (["rk", "mk"], ["k", "mk"]):
+                return lambda shared, own: [torch.nn.functional.linear(shared, own)]
+            if axes in (["mk", "rk"], ["mk", "k"]):
+                return lambda own, shared: [torch.nn.functional.linear(shared, own)]
             return lambda *tensors: [torch.einsum(equation, *tensors)]
         args, kwargs = tree_unflatten(self._leaves, self._layout)
         if self.function in _REDUCTIONS and not kwargs and (ndim := args[0].symbols.ndim):

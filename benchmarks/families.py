@@ -4,8 +4,8 @@ from collections.abc import Callable
 from itertools import combinations, pairwise
 from typing import NamedTuple
 
+import numpy as np
 import pennylane as qml
-import torch
 
 
 class Circuit(NamedTuple):
@@ -81,7 +81,7 @@ def scaled_reuploading(n: int) -> Circuit:
     def circuit(inputs, w):
         for layer in w:
             for wire in range(n):
-                qml.RX(torch.arctan(inputs[..., wire]) * layer[wire, 0], wire)
+                qml.RX(qml.math.arctan(inputs[..., wire]) * layer[wire, 0], wire)
                 qml.RY(layer[wire, 1], wire)
                 qml.RZ(layer[wire, 2], wire)
             for pair in pairwise(range(n)):
@@ -140,7 +140,7 @@ def fourier(n: int) -> Circuit:
         for a in range(n):
             qml.Hadamard(a)
             for b in range(a + 1, min(a + 6, n)):
-                qml.ControlledPhaseShift(torch.pi / 2 ** (b - a), [b, a])
+                qml.ControlledPhaseShift(np.pi / 2 ** (b - a), [b, a])
         qml.BasicEntanglerLayers(w, range(n), rotation=qml.RY)
         return qml.expval(qml.X(0) @ qml.Z(n - 1))
 
@@ -184,6 +184,63 @@ def tree(n: int) -> Circuit:
         return qml.expval(qml.Z(n - 1))
 
     return Circuit(circuit, (n - 1, 2), n)
+
+
+def zz_feature_map(n: int) -> Circuit:
+    def circuit(inputs, w):
+        for layer in w:
+            for wire in range(n):
+                qml.Hadamard(wire)
+                qml.PhaseShift(2 * inputs[..., wire], wire)
+            for a, b in combinations(range(n), 2):
+                qml.MultiRZ((np.pi - inputs[..., a]) * (np.pi - inputs[..., b]), [a, b])
+            qml.AngleEmbedding(layer, range(n), rotation="Y")
+        return qml.expval(qml.Z(0) @ qml.X(n - 1))
+
+    return Circuit(circuit, (2, n), n)
+
+
+def brickwork(n: int) -> Circuit:
+    def circuit(inputs, w):
+        qml.AngleEmbedding(inputs, range(n))
+        for depth, layer in enumerate(w):
+            qml.AngleEmbedding(layer, range(n), rotation="Y")
+            for a in range(depth % 2, n - 1, 2):
+                qml.CZ([a, a + 1])
+        terms = [qml.X(a) @ qml.X(a + 1) for a in range(n - 1)] + [qml.Z(wire) for wire in range(n)]
+        return qml.expval(qml.Hamiltonian([1 / n] * len(terms), terms))
+
+    return Circuit(circuit, (5, n), n)
+
+
+def with_arithmetic(n: int, angle: Callable, numbers: int) -> Circuit:
+    """Each rotation computes its ``angle(inputs, weights, wire)`` from three features and its own weights."""
+
+    def circuit(inputs, w):
+        for layer in w:
+            for wire in range(n):
+                qml.RY(angle(inputs, layer[wire], wire), wire)
+            for pair in pairwise(range(n)):
+                qml.CNOT(pair)
+        return qml.expval(qml.Z(n - 1))
+
+    return Circuit(circuit, (3, n, numbers), 3)
+
+
+def dot_products(n: int) -> Circuit:
+    return with_arithmetic(n, lambda x, w, _: x @ w[:3] + w[3], 4)
+
+
+def chebyshev(n: int) -> Circuit:
+    return with_arithmetic(n, lambda x, w, wire: w[0] * qml.math.arccos(x[..., wire % 3]) + w[1], 2)
+
+
+def radial_bases(n: int) -> Circuit:
+    return with_arithmetic(n, lambda x, w, _: w[3] * qml.math.exp(-((x - w[:3]) ** 2).sum(-1)), 4)
+
+
+def small_networks(n: int) -> Circuit:
+    return with_arithmetic(n, lambda x, w, _: qml.math.sin(x @ w[:6].reshape(3, 2)) @ w[6:], 8)
 
 
 FAMILIES = [

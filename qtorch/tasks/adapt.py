@@ -75,6 +75,9 @@ class AdaptTask(EnergyTask):
         )
         for level, values in enumerate(levels.drop(columns="level").to_dict("records")):
             metrics |= {_prefix(level) + name: value for name, value in values.items() if pd.notna(value)}
+        for level in range(1, len(found)):
+            is_near = metrics[_prefix(level) + "energy_error"] <= target * (abs(exact_energies[0]) or 1)
+            metrics[_prefix(level) + "target_reached"] = float(is_near and in_levels[level])
         for name, column in occupations.items():
             metrics |= {f"{name}/{orbit.replace(' ', '_')}": value for orbit, value in column.items()}
         restarts = len({(step["level"], step["restart"]) for step in fit.epochs if step["restart"]})

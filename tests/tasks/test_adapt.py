@@ -48,6 +48,7 @@ def test_a_degenerate_level_has_no_fidelity(tmp_path, monkeypatch):
     metrics = train(*overrides, folder=tmp_path / "run")
     assert (metrics["fidelity"], metrics["excited/1/gap"]) == pytest.approx((1, 3))
     assert "excited/1/fidelity" not in metrics
+    assert metrics["excited/1/target_reached"]
     assert "degenerate" in (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
 
 
@@ -61,6 +62,16 @@ def test_a_target_met_by_another_state_is_not_reached(tmp_path, monkeypatch, rea
     assert metrics["energy_relative_error"] < 0.1
     assert (metrics["target_reached"], metrics["J"]) == pytest.approx((0, 3))
     assert "ground state has not been found" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_an_excited_level_has_a_target_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.setattr(results, "write_pdf", lambda *_: None)
+    monkeypatch.setattr(results, "render_page", lambda **_: "")
+    # Bare determinants mix the levels, so they meet this target only in energy.
+    loose = "model.states=2", "model.target_error=1", "model.max_layers=0"
+    metrics = train("model=adapt_vqe", *loose, folder=tmp_path)
+    assert metrics["excited/1/energy_error"] < abs(metrics["energy_exact"])
+    assert metrics["excited/1/target_reached"] == 0
 
 
 def test_mitigation_acts_on_a_fake_device(tmp_path):

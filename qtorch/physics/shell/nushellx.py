@@ -69,7 +69,10 @@ def _read_sp(path: Path) -> _ModelSpace:
 def _header(records: Records, space: _ModelSpace) -> tuple[int, tuple[float, ...], tuple[float, float]]:
     """The number of elements, each orbit's energy, and the scaling, which a negative number switches on."""
     what = f"the number of two-body elements, and the energies of the {space.listed} orbits in the .sp file"
-    announced, *rest = records.read(what, 1, space.listed, optional=3)
+    fields = records.next_fields()
+    if fields and "." in fields[0]:  # Some files leave the number out.
+        fields.insert(0, str(_UNCOUNTED[0]))
+    announced, *rest = records.numbers(fields, what, 1, space.listed, optional=3)
     energies = tuple(rest[index % space.listed] for index in range(len(space.orbits)))
     match rest[space.listed :]:
         case [] if announced >= 0:

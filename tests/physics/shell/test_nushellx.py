@@ -86,6 +86,11 @@ def test_the_orbits_may_lie_in_a_file_of_another_name(nucleus, write):
     assert nucleus("6Li", path, model_space=space).interaction == expected
 
 
+def test_the_number_of_elements_may_be_left_out(write):
+    counted = read_int(write(INT.replace("-7 2.0 1.0 4.0 3.0 1.0", "7 2.0 1.0")))
+    assert read_int(write(INT.replace("-7 2.0 1.0 4.0 3.0 1.0", "2.0 1.0"))) == counted
+
+
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [

@@ -53,7 +53,9 @@ class JetData(TableData):
         **settings: Any,
     ) -> None:
         features = [f"{name}_{part}" for name in _PARTICLES[feature_set] for part in ("Q", "pTrel", "dist")]
-        super().__init__(**{"label": "Jet_LABEL", "features": [*features, "Jet_QTOT"], **settings})
+        if settings.get("features") is None:
+            settings["features"] = [*features, "Jet_QTOT"]
+        super().__init__(**{"label": "Jet_LABEL", **settings})
         if feature_set == "muon":
             self.cut = _HAS_MUON if self.cut is None else f"({_HAS_MUON}) and ({self.cut})"
         self.feature_set, self.download, self.url = feature_set, download, url or URL

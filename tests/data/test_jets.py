@@ -16,6 +16,10 @@ def test_the_sample_has_both_feature_sets():
     assert set(muon.training.inputs[:, 0]) == {-1, 1}
 
 
+def test_null_features_mean_the_feature_set():
+    assert JetData(features=None).features == JetData().features
+
+
 def test_the_real_jets_keep_their_identifiers_and_kinematics(real_data):
     data = JetData(path=real_data / "lhcb" / "jets.csv")
     data.setup()

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
-from scipy.linalg import hadamard
 from torch import Tensor
 
 from qtorch.checks import require_circuit_size
@@ -68,5 +67,13 @@ def _root(square: Tensor) -> Tensor:
 
 
 def _in_gray_order(angles: Tensor) -> Tensor:
-    size = angles.shape[1]
-    return angles @ angles.new_tensor(hadamard(size)[:, [step ^ step >> 1 for step in range(size)]] / size)
+    """The angles of plain rotations between CNOTs that make up these rotations, one for each control value.
+
+    They are the Walsh-Hadamard transform, which takes n log n steps where its matrix would take n².
+    """
+    rows, size = angles.shape
+    for bit in range(size.bit_length() - 1):
+        low, high = angles.reshape(rows, size >> bit + 1, 2, 1 << bit).unbind(2)
+        angles = torch.stack([low + high, low - high], 2).flatten(1)
+    steps = torch.arange(size, device=angles.device)
+    return angles[:, steps ^ steps >> 1] / size

@@ -3,6 +3,7 @@
 Lightning would start them by repeating the command line, which a sweep or a Python caller does not have.
 """
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -11,7 +12,7 @@ import signal
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
@@ -36,7 +37,8 @@ def spawn(work: Callable[[Placement, Path], object], processes: int) -> None:
         folder = Path(name)
         (folder / "work").write_bytes(cloudpickle.dumps(work))
         with _fresh_interpreters():
-            context = start_processes(_work, (processes, folder, log_level), processes, join=False)
+            arguments = (processes, folder, log_level, gc.get_threshold())
+            context = start_processes(_work, arguments, processes, join=False)
         try:
             while not context.join(grace_period=_GRACE_SECONDS):
                 pass
@@ -64,7 +66,8 @@ def _fresh_interpreters() -> Iterator[None]:
         multiprocessing.set_start_method(method, force=True)
 
 
-def _work(rank: int, processes: int, folder: Path, log_level: int) -> None:
+def _work(rank: int, processes: int, folder: Path, log_level: int, gc_thresholds: Sequence[int]) -> None:
+    gc.set_threshold(*gc_thresholds)  # The command raises them, which shortens the imports.
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which stops us.
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     logging.basicConfig(level=log_level, format="%(message)s", stream=sys.stdout)

@@ -1,10 +1,16 @@
 import gc
 import os
+import signal
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hydra import compose, initialize_config_module
+
+
+def pytest_configure():
+    """Tests press Ctrl-C, which a shell's background job would otherwise ignore."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_finish():

@@ -13,8 +13,9 @@ train: $(TRAINING)
 	$(BIN)/python train.py $(ARGS)
 
 # Two test processes, whose idle threads must not spin. Their subprocesses reuse compiled modules.
+# Sorted by their number of tests, the slowest files would come last, and leave one process idle.
 test: $(INSTALLED)
-	OMP_WAIT_POLICY=passive PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	OMP_WAIT_POLICY=passive PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -19,6 +19,20 @@ def pytest_collection_finish():
     gc.set_threshold(20_000, 20, 20)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_pdfs():
+    """A run's figures are drawn for its page. Drawing them again as PDFs is slow, and has its own tests."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("qtorch.runs.results.write_pdf", lambda *_: None)
+        yield
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """For tests of a run that do not look at its report, which would take most of the time."""
+    monkeypatch.setattr("qtorch.tasks.Outcome.sections", lambda _: [])
+
+
 @pytest.fixture(scope="session")
 def simulation_run(tmp_path_factory):
     """The folder of a shortened default run: the quantum model on generated events."""

@@ -33,7 +33,7 @@ KINDS = {
 
 
 @pytest.fixture(autouse=True)
-def cloud(monkeypatch, tmp_path):
+def cloud(monkeypatch, tmp_path, no_figures):
     with serving(monkeypatch, tmp_path / "jobs") as cloud:
         yield cloud
 

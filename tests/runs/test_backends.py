@@ -18,7 +18,6 @@ from tests.running import predict, train
 
 @pytest.fixture(autouse=True)
 def no_report(monkeypatch):
-    monkeypatch.setattr(results, "write_pdf", lambda *_: None)
     monkeypatch.setattr(results, "render_page", lambda **_: "")
 
 

@@ -14,6 +14,8 @@ from qtorch.models import Classifier
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
 
+pytestmark = pytest.mark.usefixtures("no_figures")
+
 FORMAT1 = Path(__file__).parent / "format1"
 QUICK = ("trainer.enable_progress_bar=false", "trainer.max_steps=8")
 

@@ -60,13 +60,13 @@ def test_the_report_is_self_contained_and_names_the_simulation(simulation_run):
     assert "://" not in page
 
 
-def test_it_learns_the_real_graphs(real_data, tmp_path):
+def test_it_learns_the_real_graphs(real_data, tmp_path, no_figures):
     metrics = train(f"data.path='{real_data}/trackml/graphs'", "trainer.max_steps=250", folder=tmp_path)
     assert metrics["test/accuracy"] >= 0.997
     assert metrics["test/auc"] >= 0.9995
 
 
-def test_the_seed_decides_the_numbers(tmp_path):
+def test_the_seed_decides_the_numbers(tmp_path, no_figures):
     first, again, other = (
         train(*QUICK, f"seed={seed}", folder=tmp_path / str(index)) for index, seed in enumerate((0, 0, 1))
     )
@@ -80,7 +80,7 @@ def test_the_twin_has_the_same_size_and_no_circuit(simulation_run, tmp_path):
     assert "Circuit" not in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
-def test_a_part_is_swapped_by_config(tmp_path):
+def test_a_part_is_swapped_by_config(tmp_path, no_figures):
     swaps = ("model.network.block.ansatz._target_=qtorch.nn.MPS", "model.network.block.wires=3")
     train(*QUICK, *swaps, "+trainer.precision=64", folder=tmp_path)
     block = load_run(tmp_path)[0].network.edge_encoder

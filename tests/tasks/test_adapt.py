@@ -28,7 +28,6 @@ def test_a_run_stopped_short_writes_its_results_and_says_so(tmp_path):
 
 
 def test_the_checkpoint_opens_without_the_interaction_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(results, "write_pdf", lambda *_: None)
     monkeypatch.setattr(results, "render_page", lambda **_: "")
     (file := tmp_path / "pairing.snt").write_text(SNT)
     overrides = ("model=adapt_vqe", "system.nucleus=He6", f"system.interaction='{file}'", "model.states=2")
@@ -40,7 +39,6 @@ def test_the_checkpoint_opens_without_the_interaction_file(tmp_path, monkeypatch
 
 
 def test_a_degenerate_level_has_no_fidelity(tmp_path, monkeypatch):
-    monkeypatch.setattr(results, "write_pdf", lambda *_: None)
     monkeypatch.setattr(results, "render_page", lambda notes, **_: "\n".join(notes))
     # Pairing between two protons: the states with J = 2 and 4 have one energy.
     (file := tmp_path / "pairing.snt").write_text("1 0 2 2\n1 0 2 5 -1\n1 0\n1 1 0.0\n1 0\n1 1 1 1 0 -3\n")
@@ -53,7 +51,6 @@ def test_a_degenerate_level_has_no_fidelity(tmp_path, monkeypatch):
 
 
 def test_a_target_met_by_another_state_is_not_reached(tmp_path, monkeypatch, real_data):
-    monkeypatch.setattr(results, "write_pdf", lambda *_: None)
     monkeypatch.setattr(results, "render_page", lambda notes, **_: "\n".join(notes))
     lithium = "system.nucleus=6Li", f"system.interaction='{real_data}/interactions/ckpot.snt'"
     metrics = train(
@@ -65,7 +62,6 @@ def test_a_target_met_by_another_state_is_not_reached(tmp_path, monkeypatch, rea
 
 
 def test_an_excited_level_has_a_target_of_its_own(tmp_path, monkeypatch):
-    monkeypatch.setattr(results, "write_pdf", lambda *_: None)
     monkeypatch.setattr(results, "render_page", lambda **_: "")
     # Bare determinants mix the levels, so they meet this target only in energy.
     loose = "model.states=2", "model.target_error=1", "model.max_layers=0"

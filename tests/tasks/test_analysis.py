@@ -11,6 +11,7 @@ import qtorch
 from qtorch.data import TableData, familiar
 from qtorch.models import Classifier
 from qtorch.nn import DNN, VQC
+from qtorch.report.style import write_pdf
 from qtorch.runs import results
 from qtorch.tasks import Outcome
 from tests.backends.test_shift import ExactDevice
@@ -48,7 +49,7 @@ def folded(file):
     (file.parent / "run" / "figures").mkdir(parents=True)
     (file.parent / "run" / "figures" / "roc_curve.pdf").write_text("mine")
     labels = ("report.labels={mass:'$m_{jj}$ (GeV)',1:Higgs,Density:Share}", "report.experiment=TEST")
-    drawn, write_pdf = {}, results.write_pdf
+    drawn = {}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
             results, "write_pdf", lambda figure, path: write_pdf(drawn.setdefault(path.stem, figure), path)

@@ -165,7 +165,8 @@ def test_each_experiment_starts_and_its_sweep_composes(run, configure, experimen
     config = configure(f"experiment={experiment}")
     small = SMALL_DATA.get(config.data._target_.rpartition(".")[2], ()) if "data" in config else ()
     if is_classifier(config):
-        assert run(f"experiment={experiment}", *TINY, *small)["parameters"] > 0
+        few = ["optimizer.evaluations=3"] if "evaluations" in config.optimizer else []
+        assert run(f"experiment={experiment}", *TINY, *small, *few)["parameters"] > 0
     else:  # The others take long to train.
         settings = OmegaConf.to_container(configure(f"experiment={experiment}", *small), resolve=True)
         data = instantiate(settings[subject(settings)], _convert_="all")

@@ -13,7 +13,6 @@ AGASSI = ("data=agassi", "data.grid=11", "data.times=40", "trainer.max_steps=300
 def titles(monkeypatch):
     """The titles of the report's figures, which are built but not rendered."""
     found = []
-    monkeypatch.setattr(results, "write_pdf", lambda *_: None)
     monkeypatch.setattr(
         results, "render_page", lambda sections, **_: found.extend(each.title for each in sections) or ""
     )

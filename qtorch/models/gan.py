@@ -37,6 +37,9 @@ class GAN(NetworkModule):
         discriminator_lr: Its learning rate. The generator has the optimiser's own. Both fall to zero
             over the second half of training.
         momentum: Adam's β₁. With the usual 0.9, the two players circle each other.
+        moment_weight: The generator's loss adds this times the squared errors of its means and second
+            moments. Without it, correlations swing about their true values, and on a small table they are
+            lost once the discriminator knows the rows by heart.
         optimizer: Builds the optimiser from the parameters. By default Adam, at the network's `default_lr`.
     """
 
@@ -50,6 +53,7 @@ class GAN(NetworkModule):
         discriminator: Sequence[Count] = (64, 64, 64),
         discriminator_lr: Positive = 0.005,
         momentum: Annotated[NonNegative, Field(lt=1)] = 0.5,
+        moment_weight: NonNegative = 0.5,
         optimizer: OptimizerFactory | None = None,
         **settings: Any,
     ) -> None:
@@ -59,7 +63,8 @@ class GAN(NetworkModule):
             raise ValueError("A generator needs the attributes `columns` and `latent`, its two widths.")
         self.columns, self.latent = columns, latent
         self.discriminator = nn.Sequential(*dense_layers([columns, *discriminator, 1], nn.LeakyReLU))
-        self.discriminator_lr, self.momentum = discriminator_lr, momentum
+        self.discriminator_lr, self.momentum, self.moment_weight = discriminator_lr, momentum, moment_weight
+        self.moments = nn.Buffer(torch.eye(columns + 1))
         self.scores = NormalScores(columns) if scaling == "rank" else PowerScores(columns)
         self.calibration = NormalScores(columns) if scaling == "rank" else nn.Identity()
 
@@ -87,6 +92,7 @@ class GAN(NetworkModule):
         if not self.prepared:
             events, _, weights = data.training_sample(_FITTING_ROWS)
             self.scores.fit(events, weights)
+            self.moments.copy_(moments(self.scores(events.to(self.moments)), weights.to(self.moments)))
             self.prepared.fill_(True)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
@@ -106,12 +112,18 @@ class GAN(NetworkModule):
         """The discriminator's loss, whose one backward pass gives both players their gradients."""
         events, _, weights = batch
         generated = self.network(self._noise(len(events)))
-        of_real, of_generated = self.discriminator(torch.cat([self.scores(events), generated])).chunk(2)
-        if generated.requires_grad:
+        judged = generated.clone()
+        of_real, of_generated = self.discriminator(torch.cat([self.scores(events), judged])).chunk(2)
+        if judged.requires_grad:
             # The generator minimises softplus(−logit), whose slope is −exp(−logit) times the discriminator's.
             factor = -(-of_generated.detach()).clamp(max=_LARGEST_LOGIT).exp()
-            generated.register_hook(lambda slope: slope * factor)
+            judged.register_hook(lambda slope: slope * factor)
         loss = (softplus(-of_real[:, 0]) * weights).mean() + softplus(of_generated).mean()
+        if len(generated) > 1:
+            # The product of two halves' errors is the squared error, without the bias of a finite batch.
+            first, second = (moments(half) - self.moments for half in generated.chunk(2))
+            mismatch = self.moment_weight * (first * second).sum()
+            loss = loss + (mismatch - mismatch.detach())
         return self.record_training(len(events), loss)
 
     def validation_step(self, batch: Sequence[Tensor] | None) -> None:
@@ -132,6 +144,13 @@ class GAN(NetworkModule):
 
     def _noise(self, events: int) -> Tensor:
         return torch.randn(events, self.latent).to(self.prepared.device).to(self.dtype)
+
+
+def moments(rows: Tensor, weights: Tensor | None = None) -> Tensor:
+    """The means of x·xᵀ, (columns + 1, columns + 1), where x is one of the `rows` followed by 1."""
+    padded = nn.functional.pad(rows, (0, 1), value=1.0)
+    shares = 1 / len(rows) if weights is None else weights / weights.sum()
+    return (padded.T * shares) @ padded
 
 
 def energy_distance(real: Tensor, weights: Tensor, generated: Tensor) -> Tensor:

@@ -16,6 +16,7 @@ model:
   discriminator: [64, 64, 64]  # The widths of its hidden layers.
   discriminator_lr: 0.005
   momentum: 0.5  # Adam's first beta, for both networks.
+  moment_weight: 0.5  # Of the errors of the means and second moments, in the generator's loss.
   latent: null  # The number of noise variables. Null is one more than the columns.
   layers: 4
   ring: 4  # The most wires that are entangled with each other.

@@ -16,5 +16,6 @@ model:
   discriminator: [64, 64, 64]  # The widths of its hidden layers.
   discriminator_lr: 0.005
   momentum: 0.5  # Adam's first beta, for both networks.
+  moment_weight: 0  # The published loss has no such term.
   latent: 5  # The number of noise variables.
   backend: ${backend}

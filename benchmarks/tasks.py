@@ -19,8 +19,17 @@ from torch import Tensor, nn
 
 from benchmarks.timing import seconds, step_of
 from qtorch.backends import NativeBackend
-from qtorch.data.toys import toy_dileptons, toy_jets
-from qtorch.nn import QAE, QCGNN, OneClassQSVM, ParticleVQC, Preprocessing, QuantumLayer
+from qtorch.data.toys import toy_dileptons, toy_jets, toy_showers
+from qtorch.nn import (
+    QAE,
+    QCGNN,
+    VQR,
+    OneClassQSVM,
+    ParticleVQC,
+    Preprocessing,
+    QuantumGenerator,
+    QuantumLayer,
+)
 from qtorch.nn.kernel import KernelMachine
 
 ROWS = 128
@@ -35,11 +44,21 @@ def events() -> Tensor:
     return torch.tensor(np.column_stack(columns)).float()
 
 
+def showers() -> Tensor:
+    return torch.tensor(toy_showers(ROWS).drop(columns="energy").to_numpy()).float()
+
+
+def noise() -> Tensor:
+    return torch.randn(ROWS, 4, generator=torch.Generator().manual_seed(0))
+
+
 MODELS: dict[str, tuple[Callable[..., nn.Module], Callable[[], Tensor]]] = {
     "particle_vqc": (partial(ParticleVQC, classes=2), jets),
     "qcgnn": (partial(QCGNN, classes=2), jets),
     "qae": (QAE, events),
     "one_class_qsvm": (OneClassQSVM, events),
+    "vqr": (partial(VQR, targets=1), showers),
+    "qgan": (lambda _, **settings: QuantumGenerator(columns=3, **settings), noise),
 }
 """By name, a function that builds the network from the shape of an input, and one that gives the inputs"""
 

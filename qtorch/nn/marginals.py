@@ -32,7 +32,10 @@ class NormalScores(nn.Module):
     def fit(self, values: Tensor, weights: Tensor) -> None:
         """Learn from `values` (N, columns) with `weights` (N,)."""
         levels, shares = special.ndtr(np.linspace(-_REACH, _REACH, _KNOTS)), weights.double().cpu().numpy()
-        knots = [weighted_quantiles(column, shares, levels) for column in values.double().cpu().numpy().T]
+        knots = [
+            _without_false_values(weighted_quantiles(column, shares, levels), column)
+            for column in values.double().cpu().numpy().T
+        ]
         self.knots.copy_(torch.tensor(np.array(knots)))
         self.is_whole.copy_((values == values.round()).all(0))
 
@@ -92,6 +95,15 @@ class PowerScores(nn.Module):
         exponent = _exponent(powered, power)
         values = mean + spread * ((exponent * powered.abs()).log1p() / exponent).expm1().copysign(powered)
         return torch.where(self.is_whole, values.round(), values)
+
+
+def _without_false_values(quantiles: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Nothing lies between a repeated value and its neighbour, such as −999 and 20, or two particle codes."""
+    distinct, counts = np.unique(values, return_counts=True)
+    upper = np.searchsorted(distinct, quantiles).clip(max=len(distinct) - 1)
+    lower = (upper - 1).clip(min=0)
+    nearest = distinct[np.where(2 * quantiles < distinct[lower] + distinct[upper], lower, upper)]
+    return np.where(np.maximum(counts[lower], counts[upper]) > 1, nearest, quantiles)
 
 
 def _score(places: Tensor) -> Tensor:

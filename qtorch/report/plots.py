@@ -16,7 +16,7 @@ _MAX_ANNOTATED_CLASSES = 20
 _PANELS_PER_ROW = 5
 _MAX_PANELS = 3
 _LINES = ("-", "--", ":", "-.")
-_CURVE_LABELS = {"loss": "Loss", "error": "Error rate"}
+_CURVE_LABELS = {"loss": "Loss", "error": "Error rate", "distance": "Energy distance"}
 
 
 def class_name(label: str) -> str:

@@ -86,6 +86,14 @@ def test_normal_scores_keep_counts_placeholders_and_weights():
     assert scores.inverse(torch.zeros(1, 3))[0, 0] == pytest.approx(math.e, rel=0.05)
 
 
+def test_normal_scores_invent_nothing_between_codes():
+    codes, scores = torch.tensor([-211.0] * 3 + [11.0] * 90 + [13.0] * 5 + [22.5] * 2), NormalScores(2)
+    scores.fit(torch.stack([codes, torch.full_like(codes, 0.1)], 1), torch.ones(100))
+    drawn = scores.inverse(torch.linspace(-5, 5, 20_000)[:, None].expand(-1, 2))
+    assert drawn[:, 0].unique().tolist() == [-211, 11, 13, 22.5]
+    assert (drawn[:, 1] == 0.1).all()
+
+
 def test_power_scores_are_scipys_and_can_be_undone():
     values = torch.tensor(np.random.default_rng(0).gamma(2, 50, (500, 1))).float()
     scores = PowerScores(1)

@@ -68,15 +68,22 @@ def test_the_command_follows_its_seed_and_keeps_a_users_file(run, tmp_path, monk
 
 
 def test_one_backward_pass_gives_both_players_their_own_gradients():
-    model, events, weights = GAN(DenseGenerator(2)).double(), torch.randn(9, 2).double(), torch.rand(9)
+    model, events, weights = (
+        GAN(DenseGenerator(2), moment_weight=0.3).double(),
+        torch.randn(9, 2).double(),
+        torch.rand(9),
+    )
     twin = copy.deepcopy(model)
     torch.manual_seed(0)
     model.training_step((events, None, weights)).backward()
     torch.manual_seed(0)
-    of_generated = twin.discriminator(twin.network(torch.randn(9, 3).double()))
+    generated = twin.network(torch.randn(9, 3).double())
+    of_generated, halves = twin.discriminator(generated), (generated[:5], generated[5:])
+    means, squares = [each.mean(0) for each in halves], [e.T @ e / len(e) - torch.eye(2) for e in halves]
+    mismatch = 2 * means[0] @ means[1] + (squares[0] * squares[1]).sum()  # From a standard normal.
     of_real = twin.discriminator(twin.scores(events))[:, 0]
     losses = {
-        "network": softplus(-of_generated).mean(),
+        "network": softplus(-of_generated).mean() + 0.3 * mismatch,
         "discriminator": (weights * softplus(-of_real)).mean() + softplus(of_generated).mean(),
     }
     for name, loss in losses.items():

@@ -71,7 +71,11 @@ def multiply_and_add(number, repeats):
 
 
 def peak() -> None:
-    """Compare with every core doing nothing but multiply-adds."""
+    """Compare with every core doing nothing but multiply-adds.
+
+    Operations are counted as if each gate were a plain 2 x 2 matrix. The engine needs fewer where it merges
+    gates, so a share can exceed 100%.
+    """
     threads, repeats = torch.get_num_threads(), 50_000_000
     multiply_and_add(0.5, 1)
     with ThreadPoolExecutor(threads) as pool:

@@ -3,7 +3,8 @@
 usage: python benchmarks/targets.py
 
 For each target, the complex float32 kernel is built at that target's pack width and compiled for it. The
-table gives the busiest loop, which undoes a general gate: it needs 44 multiplications of whole registers.
+table gives the busiest loop of each routine that undoes gates. A general gate needs 44 multiplications of
+whole registers, and two rotations need 32.
 """
 
 import os
@@ -11,6 +12,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 
 # Features of an x86 host that give the pack width; then the target's triple, processor, and multiplications.
 TARGETS = {
@@ -20,17 +22,16 @@ TARGETS = {
 }
 
 
-def report(name: str) -> None:
+def report(name: str, routine: Callable) -> None:
     from llvmlite import binding
 
     from qtorch.engine.compiler import compiled_routine
-    from qtorch.engine.kernels.stages import undo_stage
 
     _, triple, processor, multiplication = TARGETS[name]
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     machine = binding.Target.from_triple(triple).create_target_machine(processor, opt=3)
-    module = binding.parse_assembly(compiled_routine(undo_stage, 32, True).inspect_llvm())
+    module = binding.parse_assembly(compiled_routine(routine, 32, True).inspect_llvm())
     module.triple, module.data_layout = triple, str(machine.target_data)
     loops = []
     for label, block in re.findall(
@@ -43,13 +44,17 @@ def report(name: str) -> None:
         sum(bool(re.search(each, line)) for line in busiest) for each in (multiplication, r"\[sp|%r[sb]p\)")
     ]
     print(
-        f"{name}: {len(busiest)} instructions, {counts[0]} vector multiplications, {counts[1]} use the stack"
+        f"{name}, {routine.__name__}: {len(busiest)} instructions, "
+        f"{counts[0]} vector multiplications, {counts[1]} use the stack"
     )
 
 
 if __name__ == "__main__":
     if len(sys.argv) > 1:
-        report(sys.argv[1])
+        from qtorch.engine.kernels.stages import undo_series, undo_stage, undo_twins
+
+        for each in (undo_stage, undo_series, undo_twins):
+            report(sys.argv[1], each)
     else:
         for target, (features, *_) in TARGETS.items():
             with tempfile.TemporaryDirectory() as cache:

@@ -33,7 +33,7 @@ def announce_compiling() -> None:
     """Explain the wait that follows, once in each process."""
     log.warning(
         "qtorch is compiling kernels for this machine. "
-        "This takes about 5 to 10 seconds, once for each kind of circuit."
+        "This takes up to about 10 seconds, once for each kind of circuit."
     )
 
 

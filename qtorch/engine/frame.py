@@ -13,12 +13,12 @@ from qtorch.circuit.program import Controls
 
 
 class Walk(NamedTuple):
-    """Positions in a tile, enumerated as in `Sweep`, and the sign that a gate's off-diagonal takes there."""
+    """Positions in a tile, enumerated as in `Sweep`, and the sign of each target's off-diagonal there."""
 
     start: int
     length: int
     steps: list[int]
-    sign: float
+    signs: list[float]
 
 
 def counting_steps(strides: Iterable[int]) -> list[int]:
@@ -81,19 +81,32 @@ class Frame:
             mask ^= self._readers[wire]
         return mask, -1 if (mask & self.origin).bit_count() & 1 else 1
 
-    def walks(self, target: int, controls: Controls, free: Sequence[int]) -> list[Walk]:
-        """The positions where ``target`` is 0, the controls hold, and only the ``free`` wires vary."""
-        start, negative = self.origin, self.linear >> target & 1
+    def walks(self, targets: Sequence[int], controls: Controls, free: Sequence[int]) -> list[Walk]:
+        """The positions where the ``targets`` are 0, the controls hold, and only the ``free`` wires vary."""
+        start, negative, chosen = self.origin, self.linear, sum(1 << target for target in targets)
         for wire, bit in controls:
             start ^= self.flips[wire] * bit
-            negative ^= self.links[target] >> wire & bit
-        even = [self.flips[wire] for wire in free if not self.links[target] >> wire & 1]
-        odd = [self.flips[wire] for wire in free if self.links[target] >> wire & 1]
-        strides = _ascending(even + [flip ^ odd[0] for flip in odd[1:]])
-        if self._descending:
-            strides.reverse()
-        walk = Walk(start, 1 << len(strides), counting_steps(strides), 1.0 - 2 * negative)
-        return [walk, walk._replace(start=start ^ odd[0], sign=-walk.sign)] if odd else [walk]
+            negative ^= self.links[wire] * bit
+        # A stride that changes the targets' signs starts further walks, and is taken out of the others.
+        even, odd = [], list[tuple[int, int]]()
+        for wire in free:
+            stride, changes = self.flips[wire], self.links[wire] & chosen
+            for other_stride, other_changes in odd:
+                if changes ^ other_changes < changes:
+                    stride, changes = stride ^ other_stride, changes ^ other_changes
+            if changes:
+                odd.append((stride, changes))
+            else:
+                even.append(stride)
+        starts = [(start, negative)]
+        for stride, changes in odd:
+            starts += [(start ^ stride, negative ^ changes) for start, negative in starts]
+        strides = _ascending(even)[:: -1 if self._descending else 1]
+        steps = counting_steps(strides)
+        return [
+            Walk(start, 1 << len(strides), steps, [1.0 - 2 * (negative >> target & 1) for target in targets])
+            for start, negative in starts
+        ]
 
     def settle(self) -> tuple[np.ndarray, np.ndarray]:
         """The position and the sign of the amplitude of each ``x``."""

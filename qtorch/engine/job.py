@@ -40,6 +40,8 @@ SHARED_STATE_BYTES = 256 << 10
 """From this size on, workers share a state when there are too few rows to go round."""
 PRIVATE_BYTES = 16 << 20
 """Above this size workers always share a state, so that memory does not grow with their number."""
+TILE_GAP = 21
+"""These packs lie between a worker's two tiles, to put each position of the two in different cache sets."""
 
 
 class WorkSplit(NamedTuple):
@@ -68,14 +70,15 @@ class Scratch:
         def workspace() -> Workspace:
             values = packs(blueprint.slots)
             values[ONE], values[MINUS_ONE] = 1, -1
+            tiles = packs(2 * blueprint.tile + TILE_GAP, components)
             return Workspace(
                 values,
                 slopes=packs(blueprint.slots),
                 square=packs(precision.lanes),
                 matrices=packs(blueprint.entries, components),
                 torques=packs(blueprint.entries),
-                tile=packs(blueprint.tile, components),
-                adjoint_tile=packs(blueprint.tile, components),
+                tile=tiles[: blueprint.tile],
+                adjoint_tile=tiles[blueprint.tile + TILE_GAP :],
                 column=packs(blueprint.column, components),
                 operator=packs(blueprint.operator, components),
                 operator_adjoint=packs(blueprint.operator, components),

@@ -1,5 +1,6 @@
 """Plan a state-vector simulation."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
@@ -10,6 +11,7 @@ from qtorch.engine import costs
 from qtorch.engine.arrangement import CACHED_WIRES, Arrangement
 from qtorch.engine.blueprint import Blueprint, Precision
 from qtorch.engine.diagonal import is_shared
+from qtorch.engine.job import SHARED_STATE_BYTES
 from qtorch.engine.kernels import prepare
 from qtorch.engine.kernels import statevector as kernel
 from qtorch.engine.kernels.feed import ZERO
@@ -30,10 +32,12 @@ Layout = Literal["rows_in_lanes", "amplitudes_in_lanes", "shared_operator"]
 MAX_WIRES_IN_GROUPS = 14
 """Beyond this many wires, a state for every lane would only waste cache and memory."""
 MAX_OPERATOR_WIRES = 8
-TILE_BYTES = 32 * 1024
-"""A tile and its adjoint take this much, which is about the size of the first-level cache."""
+SMALL_TILE_BYTES = 32 * 1024
+"""A tile and its adjoint of this size fit in the first-level cache."""
+TILE_BYTES = SMALL_TILE_BYTES if PACK_BYTES == 64 else 256 * 1024
+"""The second-level cache keeps up with packs that are narrower than AVX-512's, and saves passes."""
 LARGE_TILE_BYTES, LARGE_STATE_BYTES = 512 * 1024, 4 << 20
-"""For a large state, fewer passes over memory matter more than staying in the first-level cache."""
+"""For a large state, fewer passes over memory matter more than the speed of the cache."""
 GPU_TILE_BYTES = 32 * 1024
 """A tile and its adjoint take this much shared memory, which every card has for several blocks at once."""
 GPU_RUN_BYTES = 64
@@ -160,12 +164,12 @@ def plan_state_vector(
         return Sweep(form, real_slot, imaginary=imaginary_slot, lossy=gate.lossy)
 
     tile_wires, gate_wires = _tile_wires(
-        program.wires - lane_wires, _widest(operations), precision, is_complex
+        program.wires - lane_wires, operations, precision, is_complex, single_row
     )
     terms, (*stretches, last) = list(program.terms), arrangement.stretches
     if tile_wires < program.wires - lane_wires and not program.marginals:
         last, terms = absorb_relabels(last, terms)
-    stager = Stager(program, arrangement.late, lane_wires, tile_wires, precision, slots)
+    stager = Stager(program, arrangement, lane_wires, tile_wires, precision, slots)
     stages = [
         stager.stage(todo, describe)
         for stretch in (*stretches, last)
@@ -208,6 +212,10 @@ def plan_state_vector(
     )
     if runs := sum(len(stage.runs) for stage in stages):
         summary += f", with diagonal gates merged into {runs} run(s)"
+    if any(stage.twins for stage in stages):
+        summary += ", rotations in pairs"
+    if any(stage.series for stage in stages):
+        summary += ", general gates in series"
     if blocks:
         summary += ", run once for the batch as a shared operator"
     return Blueprint(
@@ -229,11 +237,25 @@ def plan_state_vector(
     )
 
 
-def _tile_wires(wires: int, widest: int, precision: Precision, is_complex: bool) -> tuple[int, int]:
+def _cpu_tile_bytes(state_bytes: int, single_row: bool, operations: Sequence[Step]) -> int:
+    """The room for a tile and its adjoint."""
+    if 2 * state_bytes > LARGE_STATE_BYTES:
+        return LARGE_TILE_BYTES
+    if any(isinstance(each, Unitary) and each.lossy for each in operations):
+        return min(TILE_BYTES, SMALL_TILE_BYTES)  # The backward pass keeps a copy of it for each channel.
+    # Cores that work on one state together need a tile each.
+    sharers = (os.cpu_count() or 1) if single_row and state_bytes >= SHARED_STATE_BYTES else 1
+    return min(TILE_BYTES, max(SMALL_TILE_BYTES, 2 * state_bytes // sharers))
+
+
+def _tile_wires(
+    wires: int, operations: Sequence[Step], precision: Precision, is_complex: bool, single_row: bool
+) -> tuple[int, int]:
     """How many of the ``wires`` outside the lanes a tile spans, and how many of those gates may choose."""
-    pack_bytes = precision.lanes * precision.bits // 8 << is_complex
-    large = 2 * pack_bytes << wires > LARGE_STATE_BYTES
-    room = GPU_TILE_BYTES if precision.on_gpu else LARGE_TILE_BYTES if large else TILE_BYTES
+    pack_bytes, widest = precision.lanes * precision.bits // 8 << is_complex, _widest(operations)
+    room = (
+        GPU_TILE_BYTES if precision.on_gpu else _cpu_tile_bytes(pack_bytes << wires, single_row, operations)
+    )
     fitting = (room // (2 * pack_bytes)).bit_length() - 1
     if precision.on_gpu and widest > fitting:
         raise ValueError(f"On a GPU, a dense matrix may act on {fitting} wires at most, not {widest}.")

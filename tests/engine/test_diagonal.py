@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from qtorch import QuantumLayer
 from qtorch.backends import NativeBackend
 from qtorch.engine import arrangement, costs, diagonal, job, staging, statevector
+from tests.engine.test_joint_gates import rotation_layers
 from tests.engine.test_strategies import (
     FEATURES,
     WEIGHTS,
@@ -100,6 +101,9 @@ def test_all_lane_code_in_one_precision(monkeypatch):
     monkeypatch.setattr(statevector, "TILE_BYTES", 2048)
     for layout in LAYOUTS:
         check(mostly_diagonal(0, 8, "probs", shared=False), 8, 5, layout, torch.float32)
+    monkeypatch.setattr(statevector, "TILE_BYTES", 8192)
+    for axes in (["X", "Y"], ["XY"]):
+        check(rotation_layers(0, 10, axes, "probs"), 10, 1, "amplitudes_in_lanes", torch.float32)
     for layout in (*LAYOUTS, "shared_operator"):
         check(
             random_circuit(2, 7, 25, False, "state", amplitudes=True, shared=True),

@@ -2,6 +2,7 @@
 
 import re
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import pennylane as qml
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 from scipy.stats import ortho_group, unitary_group
 
 from qtorch.backends import NativeBackend
-from qtorch.engine import job
+from qtorch.engine import job, statevector
 from tests.reference import assert_matches, random_rows
 
 FEATURES, WEIGHTS = 5, 9
@@ -99,22 +100,26 @@ def check(circuit, wires, rows, strategy, dtype=torch.float64):
 
 measurements = st.sampled_from(["expval", "probs", "state"])
 dtypes = st.sampled_from([torch.float64, torch.float64, torch.float32])
+tiles = st.sampled_from([4096, 32 * 1024, 256 * 1024])
 
 
 @pytest.mark.parametrize("real", [True, False])
 @seeded
-@given(st.integers(0, 10**6), st.integers(1, 10), measurements, st.booleans(), dtypes)
-def test_rows_in_lanes(real, seed, wires, measure, amplitudes, dtype):
+@given(st.integers(0, 10**6), st.integers(1, 10), measurements, st.booleans(), dtypes, tiles)
+def test_rows_in_lanes(real, seed, wires, measure, amplitudes, dtype, tile):
     circuit = random_circuit(seed, wires, 30, real, measure, amplitudes, dense=True)
-    assert "rows in the SIMD lanes" in check(circuit, wires, 3, "rows_in_lanes", dtype).explain()
+    with patch.object(statevector, "TILE_BYTES", tile):
+        assert "rows in the SIMD lanes" in check(circuit, wires, 3, "rows_in_lanes", dtype).explain()
 
 
 @pytest.mark.parametrize("real", [True, False])
 @seeded
-@given(st.integers(0, 10**6), st.integers(8, 13), measurements, st.booleans(), dtypes)
-def test_amplitudes_in_lanes(real, seed, wires, measure, amplitudes, dtype):
+@given(st.integers(0, 10**6), st.integers(8, 13), measurements, st.booleans(), dtypes, tiles)
+def test_amplitudes_in_lanes(real, seed, wires, measure, amplitudes, dtype, tile):
     circuit = random_circuit(seed, wires, 70, real, measure, amplitudes, dense=True)
-    assert "amplitudes in the SIMD lanes" in check(circuit, wires, 2, "amplitudes_in_lanes", dtype).explain()
+    with patch.object(statevector, "TILE_BYTES", tile):
+        layer = check(circuit, wires, 2, "amplitudes_in_lanes", dtype)
+        assert "amplitudes in the SIMD lanes" in layer.explain()
 
 
 @pytest.mark.parametrize("real", [True, False])
@@ -216,7 +221,9 @@ def test_real_circuits_take_the_real_path():
     assert "real state vector" in explained
 
 
-def test_gates_that_only_relabel_the_final_state_take_no_pass_over_it():
+def test_gates_that_only_relabel_the_final_state_take_no_pass_over_it(monkeypatch):
+    monkeypatch.setattr(statevector, "TILE_BYTES", 32 * 1024)
+
     def circuit(inputs, w, tail=True):
         qml.AngleEmbedding(inputs, range(14))
         qml.BasicEntanglerLayers(w, range(14), rotation=qml.RY)

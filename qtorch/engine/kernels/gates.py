@@ -12,12 +12,22 @@ from qtorch.engine.kernels.lanes import lanes_matching
 from qtorch.engine.kernels.loops import walk
 from qtorch.engine.kernels.primitive import inline, kernel
 from qtorch.engine.kernels.routines import routine
-from qtorch.engine.kernels.simd import conj, filled, has_imaginary, imag, lane_count, real, times_i
+from qtorch.engine.kernels.simd import (
+    add_times,
+    conj,
+    filled,
+    has_imaginary,
+    imag,
+    lane_count,
+    real,
+    sealed,
+    times_i,
+)
 from qtorch.engine.kernels.spans import Amplitude, Amplitudes, Ints, Real, Reals
 
-GENERAL, ABOUT_X, ABOUT_Y, DIAGONAL, DENSE, VARYING_DENSE, PHASES = range(7)
+GENERAL, ABOUT_X, ABOUT_Y, DIAGONAL, DENSE, VARYING_DENSE, PHASES, TWINS, SERIES = range(9)
 """The forms of a gate. A rotation about one axis needs half the arithmetic. Any real gate is `ABOUT_Y`.
-On the CPU a `GENERAL` gate has determinant 1, and `PHASES` stands for merged diagonal gates."""
+On the CPU a `GENERAL` gate has determinant 1. The last three have tables of their own."""
 
 
 class Sweep(NamedTuple):
@@ -27,7 +37,7 @@ class Sweep(NamedTuple):
     ``sign``. It acts only where an amplitude's index in the whole state has ``index & mask == bits``.
     A dense gate mixes the positions ``position ^ offset``; its entries are in the slots from ``place`` and
     from ``imaginary``. A ``lossy`` gate is a noise channel, which is undone by restoring a saved tile.
-    For `PHASES`, ``place`` is the number of one of the stage's ``runs``.
+    For `PHASES`, `TWINS` and `SERIES`, ``place`` is an index into the stage's table of that kind.
     """
 
     form: int
@@ -52,10 +62,17 @@ def mix_general(matrix: tuple, x: Amplitude, y: Amplitude) -> tuple[Amplitude, A
 
 
 @inline
+def add_other_parts(matrix: tuple, x: Amplitude, y: Amplitude, upper: Amplitude, lower: Amplitude) -> tuple:
+    """Add all of `mix_special` but the real part of the diagonal to (upper, lower)."""
+    a, b, ix, iy = matrix[0], matrix[1], times_i(x), times_i(y)
+    upper = add_times(add_times(add_times(upper, imag(a), ix), real(b), y), imag(b), iy)
+    return upper, add_times(add_times(add_times(lower, imag(a), -iy), real(b), -x), imag(b), ix)
+
+
+@inline
 def mix_special(matrix: tuple, x: Amplitude, y: Amplitude) -> tuple[Amplitude, Amplitude]:
-    """`mix_general` for determinant 1. Two entries fix such a matrix, so it takes half the registers."""
-    a, b, _, _ = matrix
-    return a * x + b * y, conj(a) * y - conj(b) * x
+    """`mix_general` for determinant 1. The first row fixes such a matrix, so it takes half the registers."""
+    return add_other_parts(matrix, x, y, real(matrix[0]) * x, real(matrix[0]) * y)
 
 
 @inline
@@ -142,8 +159,11 @@ def undo_pairs(sweep: Sweep, mix: Callable, inverse: tuple, tile: Amplitudes, ad
 
 
 @inline
-def undo_special_pairs(sweep: Sweep, inverse: tuple, tile: Amplitudes, adjoint: Amplitudes) -> tuple:
+def undo_special_pairs(
+    sweep: Sweep, mix: Callable, row: tuple, tile: Amplitudes, adjoint: Amplitudes
+) -> tuple:
     """`undo_pairs` for determinant 1, within AVX2's 16 registers. It gives the torque for X, Y and Z."""
+    inverse = sealed(row[0]), sealed(row[1])
     about_x = about_y = about_z = filled(real(inverse[0]), 0)
     for i in walk(sweep.start, sweep.length, sweep.steps):
         j = i ^ sweep.flip
@@ -151,9 +171,9 @@ def undo_special_pairs(sweep: Sweep, inverse: tuple, tile: Amplitudes, adjoint: 
         about_x += imag(conj(p) * y + conj(q) * x)
         about_y += real(conj(q) * x - conj(p) * y)
         about_z += imag(conj(p) * x - conj(q) * y)
-        tile[i], tile[j] = mix_special(inverse, x, y)
+        tile[i], tile[j] = mix(inverse, x, y)
         # Reading the adjoint again frees four registers in between.
-        adjoint[i], adjoint[j] = mix_special(inverse, adjoint[i], adjoint[j])
+        adjoint[i], adjoint[j] = mix(inverse, adjoint[i], adjoint[j])
     return about_x, about_y, about_z
 
 
@@ -223,7 +243,7 @@ def apply_sweep(sweep: Sweep, space: Workspace, base: int) -> None:
         elif sweep.form == DIAGONAL:
             apply_pairs(sweep, mix_diagonal, matrix, space.tile)
         else:
-            apply_pairs(sweep, mix_special, matrix, space.tile)
+            apply_pairs(sweep, mix_special, (matrix[0], matrix[1]), space.tile)
 
 
 @inline
@@ -244,7 +264,7 @@ def undo_sweep(sweep: Sweep, space: Workspace, base: int) -> None:
             torque[PHASE] += active * phase
             torque[Z] += active * z
         else:
-            x, y, z = undo_special_pairs(sweep, inverse, tile, adjoint)
+            x, y, z = undo_special_pairs(sweep, mix_special, (inverse[0], inverse[1]), tile, adjoint)
             torque[X] += signed * x
             torque[Y] += signed * y
             torque[Z] += active * z

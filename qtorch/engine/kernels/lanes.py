@@ -16,6 +16,7 @@ from qtorch.engine.kernels.simd import (
     splat,
     suffix,
     vector_type,
+    vectors_in,
 )
 
 
@@ -43,21 +44,34 @@ def exchange(builder: Builder, low: Value, high: Value, lane_bit: Value) -> Valu
     return array_of(builder, [builder.load(result) for result in results])
 
 
-@primitive(lambda _: types.none)
-def transpose(builder: Builder, square: Value) -> None:
-    """Transpose, in place, a span of as many real packs as there are lanes."""
-    start = builder.extract_value(square, 0)
-    count = start.type.pointee.count
-    places = [builder.gep(start, [INT(index)]) for index in range(count)]
+def _transpose(builder: Builder, places: list[Value]) -> None:
     vectors = [builder.load(place) for place in places]
-    for bit in _lane_bits(count):
-        for index in range(count):
+    for bit in _lane_bits(len(places)):
+        for index in range(len(places)):
             if not index & bit:
                 vectors[index], vectors[index | bit] = _exchange(
                     builder, vectors[index], vectors[index | bit], bit
                 )
     for place, vector in zip(places, vectors, strict=True):
         builder.store(vector, place)
+
+
+@primitive(lambda _: types.none)
+def transpose(builder: Builder, square: Value) -> None:
+    """Transpose, in place, a span of as many real packs as there are lanes."""
+    start = builder.extract_value(square, 0)
+    _transpose(builder, [builder.gep(start, [INT(index)]) for index in range(start.type.pointee.count)])
+
+
+@primitive(lambda *_: types.none)
+def transpose_at(builder: Builder, packs: Value, offsets: Value) -> None:
+    """`transpose` for the real or complex packs at these offsets, of which each lane has one."""
+    start, table = builder.extract_value(packs, 0), builder.extract_value(offsets, 0)
+    vector, width = vectors_in(start.type.pointee)
+    rows = [builder.load(builder.gep(table, [INT(lane)])) for lane in range(vector.count)]
+    places = [builder.bitcast(builder.gep(start, [row]), vector.as_pointer()) for row in rows]
+    for part in range(width):
+        _transpose(builder, [builder.gep(place, [INT(part)]) for place in places])
 
 
 @primitive(lambda pack, _: pack)
@@ -131,8 +145,7 @@ def store_lanes(builder: Builder, scalars: Value, start: Value, count: Value, ve
 
 def _lane_pointers(builder: Builder, packs: Value, index: Value) -> list[Value]:
     start = builder.extract_value(packs, 0)
-    pack = start.type.pointee
-    vector, width = (pack.element, 2) if isinstance(pack, ir.ArrayType) else (pack, 1)
+    vector, width = vectors_in(start.type.pointee)
     holder = builder.gep(start, [builder.udiv(index, INT(vector.count))])
     scalars, lane = (
         builder.bitcast(holder, vector.element.as_pointer()),

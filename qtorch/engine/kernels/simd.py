@@ -53,6 +53,11 @@ def parts(builder: Builder, pack: Value) -> list[Value]:
     return members_of(builder, pack) if isinstance(pack.type, ir.ArrayType) else [pack]
 
 
+def vectors_in(pack: ir.Type) -> tuple[ir.VectorType, int]:
+    """The type and the number of the `parts` in a pack of this LLVM type."""
+    return (pack.element, 2) if isinstance(pack, ir.ArrayType) else (pack, 1)
+
+
 def join(builder: Builder, vectors: list[Value]) -> Value:
     """The inverse of `parts`."""
     return array_of(builder, vectors) if len(vectors) == 2 else vectors[0]
@@ -151,6 +156,37 @@ def _same(pack: PackType, *_: Any) -> PackType:
 
 def _real(pack: PackType, *_: Any) -> PackType:
     return PackType(pack.bits, lanes=pack.lanes)
+
+
+@primitive(_same)
+def add_times(builder: Builder, total: Value, factor: Value, pack: Value) -> Value:
+    """``total + factor * pack`` for a real factor, in multiply-adds that LLVM does not rearrange."""
+    name, pairs = (
+        f"llvm.fmuladd.{suffix(factor.type)}",
+        zip(parts(builder, pack), parts(builder, total), strict=True),
+    )
+    return join(builder, [call_llvm(builder, name, factor.type, factor, *pair) for pair in pairs])
+
+
+@primitive(_same)
+def sealed(builder: Builder, pack: Value) -> Value:
+    """The pack, with its origin hidden from LLVM, which might otherwise hold both it and its negative."""
+    vectors = parts(builder, pack)
+    name = f"llvm.arithmetic.fence.{suffix(vectors[0].type)}"
+    return join(builder, [call_llvm(builder, name, vector.type, vector) for vector in vectors])
+
+
+@primitive(_same)
+def quotient(builder: Builder, numerator: Value, denominator: Value) -> Value:
+    """One real pack divided by another."""
+    return builder.fdiv(numerator, denominator)
+
+
+@primitive(_same)
+def where_below(builder: Builder, vector: Value, limit: Value, then: Value, otherwise: Value) -> Value:
+    """One real pack in the lanes where the vector's magnitude is under the limit, and another elsewhere."""
+    below = builder.fcmp_ordered("<", _each_lane(builder, "fabs", vector), splat(builder, vector.type, limit))
+    return builder.select(below, then, otherwise)
 
 
 @primitive(_real)

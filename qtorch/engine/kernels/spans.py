@@ -17,8 +17,18 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model
 
-from qtorch.engine.kernels.primitive import INT, members_of, struct_of, variable
-from qtorch.engine.kernels.simd import Builder, PackType, Value, join, parts, shuffle
+from qtorch.engine.kernels.primitive import INT, call_llvm, members_of, primitive, struct_of, variable
+from qtorch.engine.kernels.simd import (
+    LANE,
+    PACK_BYTES,
+    Builder,
+    PackType,
+    Value,
+    join,
+    parts,
+    shuffle,
+    vectors_in,
+)
 from qtorch.engine.numba_internals import declare
 
 Scalar: TypeAlias = Annotated[Any, "scalar"]
@@ -36,6 +46,8 @@ Int32s: TypeAlias = Annotated[Span, np.int32]
 Scalars: TypeAlias = Annotated[Span, Scalar]
 Reals: TypeAlias = Annotated[Span, Real]
 Amplitudes: TypeAlias = Annotated[Span, Amplitude]
+
+CACHE_LINE = 64
 
 
 class SpanType(types.IterableType):
@@ -144,6 +156,25 @@ def _next_item(context: Any, builder: Builder, signature: Any, args: tuple) -> V
         builder.store(builder.load(_place(builder, span, taken)), item)
         builder.store(builder.add(taken, INT(1)), counter)
     return struct_of(builder, builder.load(item), remains)
+
+
+@primitive(lambda packs, _: SpanType(PackType(packs.item.bits)))
+def real_at(builder: Builder, packs: Value, offset: Value) -> Value:
+    """A span of one real pack, which lies ``offset`` bytes into a span of real or complex packs."""
+    start = builder.extract_value(packs, 0)
+    vector, _ = vectors_in(start.type.pointee)
+    moved = builder.gep(builder.bitcast(start, ir.IntType(8).as_pointer()), [offset], inbounds=True)
+    return struct_of(builder, builder.bitcast(moved, vector.as_pointer()), INT(1))
+
+
+@primitive(lambda *_: types.none)
+def prefetch(builder: Builder, packs: Value, index: Value) -> None:
+    """Ask for the pack at ``index`` to be brought into the cache, and go on without waiting for it."""
+    place = _place(builder, packs, index)
+    start = builder.bitcast(place, ir.IntType(8).as_pointer())
+    for offset in range(0, PACK_BYTES * vectors_in(place.type.pointee)[1], CACHE_LINE):
+        line = builder.gep(start, [INT(offset)])
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), line, LANE(0), LANE(3), LANE(1))
 
 
 @cache

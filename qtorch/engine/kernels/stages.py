@@ -7,17 +7,24 @@ from qtorch.engine.kernels.feed import Workspace, copy, share
 from qtorch.engine.kernels.gates import (
     DENSE,
     PHASES,
+    SERIES,
+    TWINS,
     Sweep,
     apply_dense_gate,
     apply_sweep,
     undo_dense_gate,
     undo_sweep,
 )
-from qtorch.engine.kernels.lanes import exchange
+from qtorch.engine.kernels.lanes import exchange, transpose_at
 from qtorch.engine.kernels.phases import PhaseRun, apply_phases, undo_phases
 from qtorch.engine.kernels.primitive import inline, trailing_zeros
 from qtorch.engine.kernels.routines import routine
-from qtorch.engine.kernels.spans import Amplitudes, Ints, Scalars
+from qtorch.engine.kernels.series import Series, apply_series, undo_series
+from qtorch.engine.kernels.spans import Amplitudes, Ints, Scalars, prefetch
+from qtorch.engine.kernels.twins import Twins, apply_twins, undo_twins
+
+AHEAD = 16
+"""A tile is scattered over the state, so each pack is asked for this many places before it is copied."""
 
 
 class Exchange(NamedTuple):
@@ -32,17 +39,21 @@ class Stage(NamedTuple):
 
     The tiles' bases are ``walk(0, tiles, steps)``, and position ``t`` of a tile is read from ``places[t]``
     past its base. X, Z, CNOT and CZ move no data, so what is written back there is
-    ``signs[t] * tile[sources[t]]``.
+    ``signs[t] * tile[sources[t]]``. If the ``exchanges`` replace all the wires in the lanes, they transpose
+    the packs at the offsets ``square``, which is otherwise empty.
     """
 
     tiles: int
     steps: Ints
     places: Ints
     exchanges: Sequence[Exchange]
+    square: Ints
     sweeps: Sequence[Sweep]
     sources: Ints
     signs: Scalars
     runs: Sequence[PhaseRun]
+    twins: Sequence[Twins]
+    series: Sequence[Series]
 
 
 @inline
@@ -58,6 +69,12 @@ def position(steps: Ints, count: int) -> int:
 @routine
 def exchange_wires(stage: Stage, space: Workspace, tile: Amplitudes) -> None:
     """Do a stage's exchanges. They share no wire, so doing them again undoes them."""
+    if len(stage.square):
+        i, spanned = 0, stage.square[len(stage.square) - 1]
+        while i < len(stage.places):
+            transpose_at(tile[i:], stage.square)
+            i = (i | spanned) + 1 & ~spanned
+        return
     for tile_bit, lane_bit in stage.exchanges:
         for k in range(len(stage.places) >> 1):
             i = k + (k & -tile_bit)
@@ -73,12 +90,17 @@ def evolve_tile(stage: Stage, space: Workspace, state: Amplitudes, index: int, k
     """
     tile, size, base, depth = space.tile, len(stage.places), position(stage.steps, index), 0
     for t in range(size):
+        prefetch(state, base + stage.places[t + AHEAD & size - 1])
         tile[t] = state[base + stage.places[t]]
     if len(stage.exchanges):
         exchange_wires(stage, space, tile)
     for sweep in stage.sweeps:
         if sweep.form < DENSE:
             apply_sweep(sweep, space, base)
+        elif sweep.form == TWINS:
+            apply_twins(stage.twins[sweep.place], space)
+        elif sweep.form == SERIES:
+            apply_series(stage.series[sweep.place], space)
         elif sweep.form == PHASES:
             apply_phases(stage.runs[sweep.place], space, index, base)
         else:
@@ -116,6 +138,9 @@ def undo_stage(
         lossy = len(space.history)
         depth = evolve_tile(stage, space, state, index, lossy) if lossy else 0
         for t in range(size):
+            coming = base + stage.places[t + AHEAD & size - 1]
+            prefetch(state, coming)
+            prefetch(adjoint, coming)
             place, source, sign = base + stage.places[t], stage.sources[t], stage.signs[t]
             adjoint_tile[source] = adjoint[place] * sign
             if not lossy:
@@ -124,6 +149,10 @@ def undo_stage(
             sweep = stage.sweeps[step]
             if sweep.form < DENSE:
                 undo_sweep(sweep, space, base)
+            elif sweep.form == TWINS:
+                undo_twins(stage.twins[sweep.place], space)
+            elif sweep.form == SERIES:
+                undo_series(stage.series[sweep.place], space)
             elif sweep.form == PHASES:
                 undo_phases(stage.runs[sweep.place], space, index, base)
             else:

@@ -21,7 +21,15 @@ from qtorch.engine.kernels.feed import (
     share,
     store_slopes,
 )
-from qtorch.engine.kernels.gates import DENSE, PHASES, VARYING_DENSE, apply_dense_gate, undo_dense_gate
+from qtorch.engine.kernels.gates import (
+    DENSE,
+    PHASES,
+    SERIES,
+    TWINS,
+    VARYING_DENSE,
+    apply_dense_gate,
+    undo_dense_gate,
+)
 from qtorch.engine.kernels.matrices import Matrix, build_matrices, distribute_torques
 from qtorch.engine.kernels.measure import (
     Families,
@@ -43,6 +51,7 @@ from qtorch.engine.kernels.prepare import (
     wants_gradient,
 )
 from qtorch.engine.kernels.primitive import inline
+from qtorch.engine.kernels.series import apply_series, undo_series
 from qtorch.engine.kernels.shared_operator import (
     apply_operator,
     build_operator,
@@ -51,6 +60,7 @@ from qtorch.engine.kernels.shared_operator import (
 )
 from qtorch.engine.kernels.simd import lane_count
 from qtorch.engine.kernels.stages import Stage, apply_stage, evolve_tile, exchange_wires, undo_stage
+from qtorch.engine.kernels.twins import apply_twins, undo_twins
 from qtorch.engine.kernels.walsh import walsh
 
 LOAD_ROW, CLEAR, START, APPLY, MEASURE_PAULIS, MEASURE_OUTCOMES, STORE_OUTPUTS = range(7)
@@ -99,6 +109,8 @@ def routines_of(plan: StatePlan, has_operator: bool) -> list[Callable[..., Any]]
         (plan.stages, [evolve_tile, apply_stage, undo_stage]),
         (any(stage.exchanges for stage in plan.stages), [exchange_wires]),
         (forms & {DENSE, VARYING_DENSE}, [apply_dense_gate, undo_dense_gate]),
+        (TWINS in forms, [apply_twins, undo_twins]),
+        (SERIES in forms, [apply_series, undo_series]),
         (PHASES in forms, [walsh, compute_phases, apply_phases, undo_phases]),
         (plan.start.tensors, [load_start, store_start_gradient]),
         (has_operator, [build_operator, undo_operator, apply_operator, pull_back_operator]),

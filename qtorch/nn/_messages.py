@@ -1,19 +1,28 @@
 """One round of `SegmentGNN`'s messages as a compiled kernel, with its gradient.
 
 In torch a round takes some twenty passes over the edges, and more backwards, which is longer than the
-circuits take. The kernels serve first derivatives on the CPU. They take the tables with a row for each edge,
-pair or node by their addresses.
+circuits take. The kernel serves first derivatives on the CPU. Each worker writes only rows of its own, so
+the numbers do not depend on how many workers there are.
 """
 
 from collections.abc import Callable
-from typing import Any
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numba import types
 from torch import Tensor
 
+from qtorch.engine import kernels, vectors
 from qtorch.engine.autograd import as_memory
-from qtorch.engine.vectors import add_to_row, read_row, total, with_vectors, write_row
+from qtorch.engine.kernels.primitive import KERNEL, inline
+from qtorch.engine.kernels.spans import Ints, Scalars, numba_type
+from qtorch.engine.numba_internals import c_function, keep_on_disk
+from qtorch.engine.threads import Kernel
+from qtorch.engine.vectors import add_to_row, read_row, total, vector_of, write_row
+from qtorch.files import source_digest
 from qtorch.torch_internals import is_plain
 
 PARTS = 5
@@ -21,66 +30,128 @@ OWN, BEFORE, AFTER, INNER_RIVALS, OUTER_RIVALS = range(PARTS)
 """The rows that an edge network sees of each edge, in order."""
 MAX_WIDTH = 128
 """Wider rows take long to compile, and their time goes to the linear maps."""
+MIN_EDGES_PER_WORKER, CYCLES_PER_NUMBER = 1000, 8
+SUM_AT_NODES, FILL_ROWS = range(2)
 
 
-@with_vectors
-def _send(
-    like: tuple, scores: Any, edges: Any, pairs: Any, states: int, gates: int, sums: int, seen: int
-) -> None:
-    """Fill ``seen``. ``sums`` starts as zeros, with one row for each node's leaving and arriving edges."""
-    for edge in range(len(scores)):
-        message = scores[edge] * read_row(like, states, edge)
-        add_to_row(sums, 2 * edges[0, edge], message)
-        add_to_row(sums, 2 * edges[1, edge] + 1, message)
-    for edge in range(len(scores)):
-        state, first = read_row(like, states, edge), PARTS * edge
-        message = scores[edge] * state
-        write_row(seen, first + OWN, state)
-        write_row(seen, first + BEFORE, 0 * state)
-        write_row(seen, first + AFTER, 0 * state)
-        write_row(seen, first + INNER_RIVALS, read_row(like, sums, 2 * edges[0, edge]) - message)
-        write_row(seen, first + OUTER_RIVALS, read_row(like, sums, 2 * edges[1, edge] + 1) - message)
-    for pair in range(pairs.shape[1]):
-        inner, outer, gate = pairs[0, pair], pairs[1, pair], read_row(like, gates, pair)
-        add_to_row(seen, PARTS * outer + BEFORE, scores[inner] * read_row(like, states, inner) * gate)
-        add_to_row(seen, PARTS * inner + AFTER, scores[outer] * read_row(like, states, outer) * gate)
+class Call(NamedTuple):
+    """The tensors of a round. Those with rows of the hidden width are given by their addresses.
+
+    ``sums`` has a row for the edges that leave each node, and then one for those that arrive at each. Going
+    ``back``, ``seen`` holds its gradient, and the gradients at the end are filled in.
+    """
+
+    back: int
+    workers: int
+    nodes: int
+    scores: Scalars
+    edges: Ints
+    pairs: Ints
+    states: int
+    gates: int
+    sums: int
+    seen: int
+    of_scores: Scalars
+    of_states: int
+    of_gates: int
 
 
-@with_vectors
-def _pull_back(
-    like: tuple,
-    scores: Any,
-    edges: Any,
-    pairs: Any,
-    states: int,
-    gates: int,
-    sums: int,
-    of_seen: int,
-    of_scores: Any,
-    of_states: int,
-    of_gates: int,
-) -> None:
-    """Fill the gradients. Until the last pass, ``of_states`` gathers the gradient of the messages."""
-    for edge in range(len(scores)):
-        at_inner = read_row(like, of_seen, PARTS * edge + INNER_RIVALS)
-        at_outer = read_row(like, of_seen, PARTS * edge + OUTER_RIVALS)
-        add_to_row(sums, 2 * edges[0, edge], at_inner)
-        add_to_row(sums, 2 * edges[1, edge] + 1, at_outer)
-        write_row(of_states, edge, -(at_inner + at_outer))
-    for pair in range(pairs.shape[1]):
-        inner, outer, gate = pairs[0, pair], pairs[1, pair], read_row(like, gates, pair)
-        of_outward = read_row(like, of_seen, PARTS * outer + BEFORE)
-        of_inward = read_row(like, of_seen, PARTS * inner + AFTER)
-        add_to_row(of_states, inner, of_outward * gate)
-        add_to_row(of_states, outer, of_inward * gate)
-        outward = scores[inner] * read_row(like, states, inner)
-        inward = scores[outer] * read_row(like, states, outer)
-        write_row(of_gates, pair, of_outward * outward + of_inward * inward)
-    for edge in range(len(scores)):
-        of_rivals = read_row(like, sums, 2 * edges[0, edge]) + read_row(like, sums, 2 * edges[1, edge] + 1)
-        of_message = read_row(like, of_states, edge) + of_rivals
-        of_scores[edge] = total(of_message * read_row(like, states, edge))
-        write_row(of_states, edge, read_row(like, of_seen, PARTS * edge + OWN) + scores[edge] * of_message)
+@inline
+def _sum_at_nodes(like: tuple, call: Call, end: int) -> None:
+    """Add up the messages, or the gradients of the rivals' sums, at the inner (0) or outer (1) ``end``."""
+    first, nodes = end * call.nodes, call.edges[end * len(call.scores) :]
+    for node in range(call.nodes):
+        write_row(call.sums, first + node, vector_of(like))
+    for edge in range(len(call.scores)):
+        if call.back:
+            added = read_row(like, call.seen, PARTS * edge + INNER_RIVALS + end)
+        else:
+            added = _message(like, call, edge)
+        add_to_row(call.sums, first + nodes[edge], added)
+
+
+@inline
+def _sum_at(like: tuple, call: Call, edge: int, end: int) -> Any:
+    return read_row(like, call.sums, end * call.nodes + call.edges[end * len(call.scores) + edge])
+
+
+@inline
+def _message(like: tuple, call: Call, edge: int) -> Any:
+    return call.scores[edge] * read_row(like, call.states, edge)
+
+
+@inline
+def _send(like: tuple, call: Call, first: int, last: int) -> None:
+    """Write what the edges from ``first`` to before ``last`` see."""
+    for edge in range(first, last):
+        row, message = PARTS * edge, _message(like, call, edge)
+        write_row(call.seen, row + OWN, read_row(like, call.states, edge))
+        write_row(call.seen, row + BEFORE, vector_of(like))
+        write_row(call.seen, row + AFTER, vector_of(like))
+        write_row(call.seen, row + INNER_RIVALS, _sum_at(like, call, edge, 0) - message)
+        write_row(call.seen, row + OUTER_RIVALS, _sum_at(like, call, edge, 1) - message)
+    count = len(call.pairs) >> 1
+    for pair in range(count):
+        inner, outer, gate = call.pairs[pair], call.pairs[count + pair], read_row(like, call.gates, pair)
+        if first <= outer < last:
+            add_to_row(call.seen, PARTS * outer + BEFORE, _message(like, call, inner) * gate)
+        if first <= inner < last:
+            add_to_row(call.seen, PARTS * inner + AFTER, _message(like, call, outer) * gate)
+
+
+@inline
+def _pull_back(like: tuple, call: Call, first: int, last: int) -> None:
+    """Write the gradients of these edges, and of the pairs that start with one of them.
+
+    Until the last pass, ``of_states`` gathers the gradient of the messages.
+    """
+    for edge in range(first, last):
+        at_inner = _sum_at(like, call, edge, 0) - read_row(like, call.seen, PARTS * edge + INNER_RIVALS)
+        at_outer = _sum_at(like, call, edge, 1) - read_row(like, call.seen, PARTS * edge + OUTER_RIVALS)
+        write_row(call.of_states, edge, at_inner + at_outer)
+    count = len(call.pairs) >> 1
+    for pair in range(count):
+        inner, outer, gate = call.pairs[pair], call.pairs[count + pair], read_row(like, call.gates, pair)
+        of_inward = read_row(like, call.seen, PARTS * inner + AFTER)
+        if first <= outer < last:
+            add_to_row(call.of_states, outer, of_inward * gate)
+        if first <= inner < last:
+            of_outward = read_row(like, call.seen, PARTS * outer + BEFORE)
+            add_to_row(call.of_states, inner, of_outward * gate)
+            of_gate = of_outward * _message(like, call, inner) + of_inward * _message(like, call, outer)
+            write_row(call.of_gates, pair, of_gate)
+    for edge in range(first, last):
+        of_message, of_own = (
+            read_row(like, call.of_states, edge),
+            read_row(like, call.seen, PARTS * edge + OWN),
+        )
+        call.of_scores[edge] = total(of_message * read_row(like, call.states, edge))
+        write_row(call.of_states, edge, of_own + call.scores[edge] * of_message)
+
+
+@cache
+def _compiled(bits: int, width: int) -> tuple[Kernel, Any]:
+    """The kernel for rows of this precision and width, and the C function that it points to."""
+    like = (np.dtype(f"float{bits}").type(0),) * width
+
+    def run_round(_: int, calls: Any, worker: int, task: int, __: int) -> int:
+        call = calls[0]
+        count = len(call.scores)
+        first, last = count * worker // call.workers, count * (worker + 1) // call.workers
+        if task == SUM_AT_NODES:
+            for end in range(worker, 2, call.workers):
+                _sum_at_nodes(like, call, end)
+        elif call.back:
+            _pull_back(like, call, first, last)
+        else:
+            _send(like, call, first, last)
+        return 0
+
+    table = types.CPointer(numba_type(Call, bits, False))
+    compiled = c_function(run_round, types.int64(types.int64, table, *[types.int64] * 3), **KERNEL)
+    keep_on_disk(compiled, f"{source_digest(kernels, vectors, Path(__file__))} {bits} {width}")
+    compiled.compile()
+    return Kernel(compiled, 0), compiled
 
 
 def suits_kernel(
@@ -114,7 +185,7 @@ class Round(torch.autograd.Function):
         ctx.twin, ctx.node_count, states = twin, node_count, tensors[1]
         ctx.save_for_backward(*tensors)
         seen = states.new_empty(len(states), PARTS * states.shape[1])
-        _run(_send, tensors, node_count, seen.data_ptr())
+        _run(tensors, node_count, seen, ())
         return seen
 
     @staticmethod
@@ -122,16 +193,20 @@ class Round(torch.autograd.Function):
         tensors = ctx.saved_tensors
         if torch.is_grad_enabled() or not is_plain(of_seen):
             return None, None, *torch.func.vjp(ctx.twin, *tensors[:3])[1](of_seen), None, None
-        of_seen = as_memory(of_seen)
-        of_scores, of_states, of_gates = (each.new_empty(each.shape) for each in tensors[:3])
-        tables = of_seen.data_ptr(), of_scores.numpy().ravel(), of_states.data_ptr(), of_gates.data_ptr()
-        _run(_pull_back, tensors, ctx.node_count, *tables)
-        return None, None, of_scores, of_states, of_gates, None, None
+        gradients = tuple(each.new_empty(each.shape) for each in tensors[:3])
+        _run(tensors, ctx.node_count, as_memory(of_seen), gradients)
+        return None, None, *gradients, None, None
 
 
-def _run(kernel: Callable[..., None], tensors: tuple[Tensor, ...], node_count: int, *results: Any) -> None:
+def _run(tensors: tuple[Tensor, ...], node_count: int, seen: Tensor, gradients: tuple[Tensor, ...]) -> None:
     scores, states, gates, edges, pairs = map(as_memory, tensors)
-    sums, numbers = states.new_zeros(2 * node_count, states.shape[1]), scores.numpy(force=True).ravel()
-    like = (numbers.dtype.type(0),) * states.shape[1]
-    tables = states.data_ptr(), gates.data_ptr(), sums.data_ptr()
-    kernel(like, numbers, edges.numpy(), pairs.numpy(), *tables, *results)
+    sums = states.new_empty(2 * node_count, states.shape[1])
+    workers = max(1, min(torch.get_num_threads(), len(states) // MIN_EDGES_PER_WORKER))
+    of_scores, of_states, of_gates = [each.data_ptr() for each in gradients] or (0, 0, 0)
+    words = [bool(gradients), workers, node_count]
+    words += [word for each in (scores, edges, pairs) for word in (each.data_ptr(), each.numel())]
+    words += [each.data_ptr() for each in (states, gates, sums, seen)]
+    call = np.array([*words, of_scores, len(scores), of_states, of_gates], np.int64)
+    kernel, _ = _compiled(8 * states.itemsize, states.shape[1])
+    for task in (SUM_AT_NODES, FILL_ROWS):
+        kernel.at_once(call.ctypes.data, workers, task, cycles=CYCLES_PER_NUMBER * states.numel())

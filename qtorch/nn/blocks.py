@@ -43,9 +43,8 @@ class TallLinear(nn.Linear):
 
     def forward(self, inputs: Tensor) -> Tensor:
         """(batch, inputs) to (batch, outputs)."""
-        # The weight's gradient takes its layout, and MKL is up to six times quicker with the long side last.
-        weight = self.weight.T.contiguous().T if self.in_features < self.out_features else self.weight
-        return nn.functional.linear(inputs, weight, self.bias)
+        # With the weight stored by columns, MKL is quicker, and up to six times so for the weight's gradient.
+        return nn.functional.linear(inputs, self.weight.T.contiguous().T, self.bias)
 
 
 class QuantumBlock(nn.Module):

@@ -5,7 +5,7 @@ import torch
 from qtorch.data import HitGraph
 from qtorch.data.tracking.graph_features import to_features
 from qtorch.data.tracking.hit_graph import merge
-from qtorch.nn import ClassicalBlock, Graph, QuantumBlock, SegmentGNN
+from qtorch.nn import ClassicalBlock, Graph, QuantumBlock, SegmentGNN, _messages
 
 
 @pytest.fixture(scope="module", params=[QuantumBlock, ClassicalBlock])
@@ -85,6 +85,20 @@ def test_the_kernel_gives_the_values_and_derivatives_of_torch(monkeypatch, hidde
     torch.testing.assert_close(results(ours), results(reference))
     monkeypatch.setattr(SegmentGNN, "gather", None)
     ours(graph).sum().backward()
+
+
+def test_workers_share_a_round_without_changing_its_numbers(monkeypatch):
+    graph, network = random_graph(torch.float32), twins(16, torch.float32)[0]
+
+    def results():
+        logits = network(graph)
+        return logits, torch.autograd.grad(logits.sin().sum(), [graph.edge_features, graph.pair_features])
+
+    alone = results()
+    monkeypatch.setattr(_messages, "MIN_EDGES_PER_WORKER", 1)
+    monkeypatch.setattr(_messages.Kernel, "at_once", lambda self, *task, cycles: self.in_turn(*task))
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    torch.testing.assert_close(results(), alone, atol=0, rtol=0)
 
 
 def test_transforms_see_through_the_messages():

@@ -1,6 +1,7 @@
 """Arrange a program's operations for a state vector: which come first, and which are merged."""
 
 from collections import Counter
+from operator import itemgetter
 from typing import NamedTuple
 
 from qtorch.circuit.fusion import PHASE, Factor, Fused, Operation, Step, is_real, wires_of, without_flips
@@ -41,14 +42,29 @@ def arrange(program: Program, operations: list[Operation], precision: Precision)
     if precision.on_gpu or program.wires > MAX_WIRES:
         return Arrangement([list(operations)], [], real)
     stretches, late = _postpone_wires(program, operations)
-    if real:
-        return Arrangement([list(stretch) for stretch in stretches], late, real)
     tile, can_keep = min(1 << program.wires, TYPICAL_TILE), program.wires <= CACHED_WIRES
     setting = Setting(program.wires, program.operands, program.keeps_phase, tile, can_keep)
-    merged = [
-        _with_determinant_one(steps, program.keeps_phase) for steps in merge_diagonals(stretches, setting)
-    ]
-    return Arrangement(merged, late, real)
+    first, *rest = (
+        (list[Step](stretch) for stretch in stretches)
+        if real
+        else (
+            _with_determinant_one(each, program.keeps_phase) for each in merge_diagonals(stretches, setting)
+        )
+    )
+    return Arrangement([_one_wire_at_a_time(program, first), *rest], late, real)
+
+
+def _one_wire_at_a_time(program: Program, steps: list[Step]) -> list[Step]:
+    """Do all that is possible before touching another wire, since each new wire doubles a gate's work."""
+    joining = (wire for step in steps if len(wires_of(step)) > 1 for wire in wires_of(step))
+    turn = {wire: number for number, wire in enumerate(dict.fromkeys([*joining, *range(program.wires)]))}
+    turn.update(dict.fromkeys(program.preparation.wires if program.preparation else (), -1))
+    turns = []
+    for step in steps:
+        wires = wires_of(step)
+        turns.append(max((turn[wire] for wire in wires), default=-1))
+        turn.update(dict.fromkeys(wires, turns[-1]))
+    return [step for _, step in sorted(zip(turns, steps, strict=True), key=itemgetter(0))]
 
 
 def _postpone_wires(program: Program, operations: list[Operation]) -> tuple[list[list[Operation]], list[int]]:

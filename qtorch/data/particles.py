@@ -29,7 +29,7 @@ _MOST_LISTED = 12
 
 
 class ParticleData(TableData):
-    """A cloud of particles for each selected row, from jagged columns or from padded arrays.
+    """A cloud of particles for each selected row, from jagged columns, padded arrays or numbered columns.
 
     Inputs are (rows, particles, features), hardest first and padded with zeros. Without files, the data is
     generated toy jets.
@@ -47,12 +47,12 @@ class ParticleData(TableData):
 
     @checked
     def __init__(
-        self, features: Sequence[str] | None = None, max_particles: Count = 256, **settings: Any
+        self, features: Sequence[str] | str | None = None, max_particles: Count = 256, **settings: Any
     ) -> None:
         super().__init__(features=[features] if isinstance(features, str) else features, **settings)
         if self.features is not None and 1 < len(self.features) < KINEMATICS:
             raise ValueError("data.features must list each particle's pT, η and φ, and then any others.")
-        self.max_particles = max_particles
+        self.max_particles, self.format = max_particles, self.format._replace(numbered_lists=True)
         self.is_array = False
         """Whether the features are those of a padded array, which does not name them"""
         if self.path is None and not self.samples and self.label is None:
@@ -113,8 +113,9 @@ class ParticleData(TableData):
         return inputs[is_particle]
 
     def _wants(self, file: TableFile, name: str) -> bool:
-        """The places of a padded array, such as pt[7], are no identifiers."""
-        return not name.endswith("]") and super()._wants(file, name)
+        """The places of a list, such as pt[7] or pt_7, are no identifiers."""
+        is_place = name.endswith("]") or any(name in columns for columns in file.members.values())
+        return not is_place and super()._wants(file, name)
 
     def _checked_shape(self, examples: Examples, path: object) -> Examples:
         """Any number of particles will do, but a network of a fixed size needs that of training."""
@@ -126,6 +127,8 @@ class ParticleData(TableData):
             self.input_shape[0] = max(pool.inputs.shape[1], test.inputs.shape[1])
             pool, test = _padded(pool, self.input_shape[0]), _padded(test, self.input_shape[0])
         super()._split(pool, test)
+        assert self.placeholders is not None
+        self.placeholders[0] = 0  # An exported model must take a missing pT for padding too.
 
     def _measured(self, examples: Examples, rows: np.ndarray) -> dict[str, np.ndarray]:
         """The sizes of η and φ say nothing, since they may be taken from the jet's axis or not."""
@@ -139,7 +142,8 @@ def _chosen(offered: dict[str, list[str]], name: str | None, file: TableFile) ->
         return found[0]
     if not file.jagged:
         raise ValueError(
-            f"{file.title} has no column with a list in each row. A flat table takes data=table."
+            f"{file.title} has no column with a list in each row, and no numbered ones such as pt_0. "
+            "A flat table takes data=table."
         )
     listed = ", ".join(list(offered or file.jagged)[:_MOST_LISTED])
     choice = (

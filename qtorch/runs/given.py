@@ -92,10 +92,26 @@ def placeholder(instance: object) -> Settings:
 
 
 def _as_frame(data: Any) -> Any:
-    """A DataFrame if `data` has named columns, as uproot's dictionaries and NumPy's records do."""
+    """A DataFrame if `data` has named columns, as dictionaries and Awkward's and NumPy's records do."""
+    if _is_awkward(data) and data.fields:
+        data = {name: data[name] for name in data.fields}
     if isinstance(data, dict):
-        return pd.DataFrame({name: _array(column) for name, column in data.items()})
+        return pd.DataFrame({name: _column(values) for name, values in data.items()})
     return pd.DataFrame(data) if isinstance(data, np.ndarray) and data.dtype.names else data
+
+
+def _column(values: Any) -> Any:
+    """Values (rows,) for pandas. Each may be a list, as uproot gives for a jagged branch."""
+    if _is_awkward(values):
+        import awkward as ak
+
+        return ak.to_arrow(values, extensionarray=False).to_pandas()
+    is_jagged = isinstance(values, np.ndarray) and values.ndim == 1 and len(values) and np.ndim(values[0])
+    return values if is_jagged else _array(values)
+
+
+def _is_awkward(values: Any) -> bool:
+    return type(values).__module__.startswith("awkward.")  # Importing it would take a while.
 
 
 def _array(values: Any) -> np.ndarray:

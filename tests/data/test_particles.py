@@ -51,6 +51,24 @@ def test_every_format_gives_the_same_inputs(tmp_path):
     assert data.test.identifiers.columns.empty
 
 
+@pytest.mark.parametrize("pattern", ["{}_{}", "jet{1}_{0}"])
+def test_numbered_columns_of_a_flat_table_are_particles(tmp_path, pattern):
+    frame = pd.DataFrame(
+        {
+            pattern.format(name, particle): PADDED[:, particle, place]
+            for place, name in enumerate(["pt", "eta", "phi"])
+            for particle in np.random.default_rng(place).permutation(30)
+        }
+    ).assign(y=LABELS, tag1="a", tag2="b", event=range(40))
+    frame.replace(0.0, np.nan).assign(y=LABELS).to_csv(tmp_path / "jets.csv", index=False)
+    for source in (frame, tmp_path / "jets.csv"):
+        np.testing.assert_array_equal(clouds(source, label="y"), EXPECTED)
+    data = ParticleData(path=frame, label="y", cut=f"{pattern.format('pt', 0)} > 0")
+    data.setup()
+    assert "event" in data.test.identifiers
+    assert pattern.format("eta", 3) not in data.test.identifiers
+
+
 def test_momenta_are_turned_into_pt_eta_and_phi(tmp_path):
     pt, eta, phi = LISTS
     path = write_root(tmp_path / "jets.root", px=pt * np.cos(phi), py=pt * np.sin(phi), pz=pt * np.sinh(eta))

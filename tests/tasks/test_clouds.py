@@ -1,5 +1,7 @@
+import awkward as ak
 import numpy as np
 import pytest
+import uproot
 from sklearn.metrics import roc_auc_score
 
 import qtorch
@@ -37,3 +39,19 @@ def test_the_sum_takes_its_direction_from_training_and_any_network_can_score_lon
     expected = roc_auc_score(tested.label, -short[tested.row, :, 0].sum(1))
     assert run.metrics["baseline/summed_pt_auc"] == pytest.approx(expected)
     assert run.predict(jets["X"]).score.notna().all()
+
+
+def test_a_named_collection_is_read_from_root_and_from_uproots_arrays(tmp_path):
+    jets = toy_jets(200)
+    is_present = ak.from_regular(jets["X"][..., 0] > 0)
+    lists = {name: ak.Array(jets["X"][..., n])[is_present] for n, name in enumerate(["pt", "eta", "phi"])}
+    with uproot.recreate(path := tmp_path / "jets.root") as file:
+        columns = {"Part": ak.zip(lists), "Other": ak.zip(lists)[:, :1], "top": jets["y"]}
+        file.mktree("jets", columns)
+    settings = ("model=deep_sets", "data.features=Part", "data.label=top", "trainer.max_steps=2", *SHORT[:2])
+    run = qtorch.train(*settings, f"data.path={path}", folder=tmp_path / "run")
+    expected = run.predict(path).score
+    with uproot.open(path) as file:
+        for library in ("ak", "np"):
+            np.testing.assert_array_equal(run.predict(file["jets"].arrays(library=library)).score, expected)
+        assert run.predict(file["jets"].arrays()[:0]).empty

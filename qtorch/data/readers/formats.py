@@ -10,6 +10,7 @@ import pandas as pd
 
 from qtorch.data.readers.arrays import ArrayFile, array_columns, open_npy, open_npz
 from qtorch.data.readers.limits import require_table
+from qtorch.data.readers.numbered import NumberedLists
 from qtorch.data.readers.table import Table
 from qtorch.data.readers.table_file import FrameFile, TableFile
 from qtorch.data.readers.text import read_csv
@@ -20,12 +21,16 @@ Origin: TypeAlias = Path | pd.DataFrame | Mapping[str, Any]
 
 
 class Format(NamedTuple):
-    """`tree` picks a tree of a ROOT file or a key of an HDF5 file. The rest applies to text files."""
+    """`tree` picks a tree of a ROOT file or a key of an HDF5 file. The next three apply to text files.
+
+    With `numbered_lists`, columns such as pt_0 and pt_1 also form a list, pt.
+    """
 
     tree: str | None = None
     encoding: str = "utf-8"
     decimal_comma: bool = False
     header: bool = True
+    numbered_lists: bool = False
 
 
 @contextmanager
@@ -35,7 +40,7 @@ def open_table(origin: Origin, expected: Collection[str], format: Format) -> Ite
         with reading(origin):
             file = stack.enter_context(_opener(origin, expected, format))
         file.title = title_of(origin)
-        yield file
+        yield NumberedLists(file) if format.numbered_lists else file
 
 
 @contextmanager
@@ -107,5 +112,6 @@ def _opener(origin: Origin, expected: Collection[str], format: Format) -> Abstra
             return open_npy(origin)
         case ".xlsx" | ".xls" | ".ods" | ".zip" | ".pkl" | ".pickle":
             raise ValueError("a table must be a text, Parquet, ROOT, HDF5 or NumPy file.")
+    expected = () if format.numbered_lists else expected  # A header does not name its lists.
     frame = read_csv(origin, expected, format.encoding, format.decimal_comma, format.header)
     return nullcontext(FrameFile(str(origin), frame))

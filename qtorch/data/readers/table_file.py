@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ class TableFile(NamedColumns, ABC):
 
     is_ntuple = False
     """Whether files of this kind hold far more columns than an analysis uses"""
+    members: Mapping[str, Sequence[str]] = MappingProxyType({})
+    """The flat columns of each list that is made of such"""
 
     def __init__(
         self,

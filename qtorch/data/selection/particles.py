@@ -42,8 +42,9 @@ def collections(file: TableFile) -> dict[str, list[str]]:
 
 def padded_arrays(file: TableFile) -> dict[str, list[str]]:
     """The same for each array (rows, particles, features), whose first features are pT, η and φ."""
+    stored = [name for name in file.jagged if name not in file.members]
     with reading(Path(file.title)):
-        chunk = None if file.is_ntuple or not file.jagged else next(file.chunks(file.jagged), None)
+        chunk = None if file.is_ntuple or not stored else next(file.chunks(stored), None)
     names = [] if chunk is None else [name for name, values in chunk.jagged.items() if values.ndim == 3]
     return {name: [f"{_quoted(name)}[:, {place}]" for place in range(KINEMATICS)] for name in names}
 
@@ -53,6 +54,8 @@ def particle_array(events: Events, features: Sequence[str], most: int) -> np.nda
 
     A row keeps its `most` hardest particles. A missing value of a feature after pT, η and φ is NaN.
     """
+    if not len(events):
+        return np.zeros((0, 1, len(features)), np.float32)
     rows, values = _particles(events, features)
     is_particle = _is_particle(values[:, 0], rows, events, features[0])
     rows, values = rows[is_particle], values[is_particle]

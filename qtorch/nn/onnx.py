@@ -83,7 +83,13 @@ def _copysign(sizes: Tensor, signs: Tensor | float) -> Tensor:
     return torch.where(torch.as_tensor(signs) < 0, -sizes.abs(), sizes.abs())
 
 
+def _sort(values: Tensor, dim: int = -1, descending: bool = False, stable: bool = False) -> Any:
+    """ONNX sorts by TopK, which is always stable, but the exporter has no rule for a sort that says so."""
+    return values.topk(values.shape[dim], dim, largest=descending)
+
+
 _SUBSTITUTES: dict[Any, Callable[..., Tensor]] = {
+    Tensor.sort: _sort,
     torch.searchsorted: _searchsorted,
     adaptive_avg_pool2d: _average_pool,
     torch.copysign: _copysign,

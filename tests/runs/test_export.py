@@ -9,6 +9,7 @@ import torch
 
 import qtorch
 from qtorch.cli.main import main
+from qtorch.data.toys import toy_jets
 from qtorch.models import Classifier
 
 onnx = pytest.importorskip("onnx")
@@ -113,6 +114,17 @@ def test_resized_images(tmp_path):
     settings = ("model=vqc_amplitude", "model.wires=4", "model.reduction=resize", "data=arrays")
     run = qtorch.train(*QUICK, *settings, f"data.path={tmp_path}/images.npz", folder=tmp_path / "run")
     assert_agrees(scores(run.export(tmp_path / "model.onnx"), images), run.predict(images))
+
+
+def test_clouds_with_any_padding_and_equal_momenta(tmp_path):
+    jets = toy_jets(80)
+    jets["X"][:, 1:12, 0] = jets["X"][:, 1:12, 0].clip(max=5)
+    np.savez(tmp_path / "jets.npz", **jets)
+    settings = ("model=particle_vqc", "model.wires=3", "model.layers=1", f"data.path={tmp_path}/jets.npz")
+    run = qtorch.train(*QUICK, *settings, folder=tmp_path / "run")
+    clouds = run.data.open(jets).inputs[:, ::-1]
+    clouds = np.where(clouds[..., :1] > 0, clouds, np.float32("nan"))
+    assert_agrees(scores(run.export(tmp_path / "model.onnx"), clouds), run.predict(clouds))
 
 
 def own_run(network, folder):

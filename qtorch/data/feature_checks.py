@@ -66,7 +66,8 @@ def choose_features(
     _log_left_out(left_out)
     if not usable:
         raise ValueError(
-            f"{events.title} has no column of numbers to learn from. List some in data.features."
+            f"{events.title} has no column of numbers to learn from. List some in data.features. "
+            "Lists of particles take data=particles."
         )
     _refuse_leaks(usable, truth)
     for column in usable:

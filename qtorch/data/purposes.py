@@ -1,5 +1,6 @@
 """What examples may be for besides classification: regression, generation and anomaly detection."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
@@ -17,6 +18,7 @@ Purpose = Literal["classification", "regression", "generation", "anomalies"]
 WITHOUT_CLASSES: tuple[Purpose, ...] = ("regression", "generation")
 
 _JUDGED_ROWS = 4000
+_LABEL = re.compile(r"(?i)y|class|.*(label|target|truth|signal|anomal|outlier|background).*|(is_?)?(sig|bkg)")
 
 
 def anomaly_classes(
@@ -39,6 +41,16 @@ def as_background(examples: Examples, label: Label = 0) -> Examples:
     if examples.labels is not None:
         return examples
     return replace(examples, labels=np.full(len(examples), label, object if isinstance(label, str) else int))
+
+
+def refuse_unnamed_label(table: Events, features: Sequence[str]) -> None:
+    """Raise a ValueError if a feature looks like the truth, which a detector would score as an anomaly."""
+    for name in filter(_LABEL.fullmatch, features):
+        if len(pd.unique(table.measured(name))) == 2:
+            raise ValueError(
+                f"The column {name!r} looks like a label, which would give away the anomalies. Name it with "
+                f"data.label={name}, leave it out with data.exclude=[{name}], or list data.features."
+            )
 
 
 def split_background(

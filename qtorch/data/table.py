@@ -22,6 +22,7 @@ from qtorch.data.purposes import (
     anomaly_classes,
     read_targets,
     refuse_copies_of_targets,
+    refuse_unnamed_label,
     require_complete,
 )
 from qtorch.data.readers.formats import Format, title_of
@@ -365,6 +366,8 @@ class TableData(ClassificationData):
             self.features = format1.choose_features(table, candidates, labels)
             return
         self.features = choose_features(table, candidates, labels, rows)
+        if self.purpose == "anomalies" and self.label is None:
+            refuse_unnamed_label(table, self.features)
         if self.purpose == "generation":  # Generated events look like the file.
             self.features = [name for name in candidates if name in self.features]
         if self.targets and len(self.features) > 1:

@@ -83,15 +83,18 @@ class CentreOnPeak(PreprocessingStep):
     """
 
     peak: Tensor
+    mean_closeness: Tensor
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.register_buffer("peak", torch.zeros(width))
+        self.register_buffer("mean_closeness", torch.ones(()))
 
     def fit(self, inputs: Tensor) -> None:
         self.peak.zero_()
         for _ in range(_SHIFTS):  # Mean shift, with a Gaussian of unit width.
             self.peak.copy_((self(inputs).square().sum(1) / -2).softmax(0) @ inputs)
+        self.mean_closeness.copy_(_closeness(self(inputs)).mean())
 
     def forward(self, inputs: Tensor) -> Tensor:
         return inputs - self.peak
@@ -114,6 +117,15 @@ class RowPreprocessing(Preprocessing):
         self.append(CentreOnPeak(self.width))
         return self
 
+    def emphasis(self, inputs: Tensor) -> Tensor:
+        """Weights (batch,) for a robust fit, which fall as 1 / (1 + r²) with the distance from the peak.
+
+        Their mean in the training data is 1. They are all 1 unless the rows are `whitened`.
+        """
+        if not len(self) or not isinstance(centre := self[-1], CentreOnPeak):
+            return inputs.new_ones(len(inputs))
+        return _closeness(self(inputs)) / centre.mean_closeness
+
 
 class SphereEmbedding(Embedding):
     """Maps the plane of up to two features to a wire's Bloch sphere, with RY and RZ.
@@ -133,3 +145,7 @@ class SphereEmbedding(Embedding):
     def __call__(self, inputs: Tensor, wires: Sequence[int]) -> None:
         qml.AngleEmbedding(inputs[..., : len(wires)], wires, rotation="Y")
         qml.AngleEmbedding(inputs[..., len(wires) :], wires, rotation="Z")
+
+
+def _closeness(offsets: Tensor) -> Tensor:
+    return 1 / (1 + offsets.square().sum(1))

@@ -77,7 +77,10 @@ class AnomalyTask(ExamplesTask, ScoringTask):
 
         def of_scores() -> list[Section]:
             samples = {name: (scores[classes == n], weights[classes == n]) for n, name in enumerate(names)}
-            learning = "The background's mean score. Training values are means since the previous validation."
+            learning = (
+                "The loss is the background's mean score, in which a robust fit gives the tails less weight. "
+                "Training values are means since the previous validation."
+            )
             curves = [Section("Learning curves", learning, learning_curves(fit.epochs))] if fit.epochs else []
             return [*curves, score_section(samples, np.unique(cuts).tolist())]
 
@@ -91,7 +94,7 @@ class AnomalyTask(ExamplesTask, ScoringTask):
             return [*filter(None, spectators), *circuit_sections(model)]
 
         metrics = {
-            "test/loss": float(np.average(scores, weights=weights * ~is_signal)),
+            "test/mean_score": float(np.average(scores, weights=weights * ~is_signal)),
             "val/cut": float(np.median(cuts)),
         }
         table = results_table(examples, {"is_signal": is_signal.astype(int), "score": scores})

@@ -68,6 +68,21 @@ def test_weighted_signals_with_a_cut_and_folds_are_reported_and_compared(train):
     assert "Largest significance improvement" in comparison.table
 
 
+@pytest.mark.parametrize("model", ["qae", "one_class_qsvm"])
+def test_a_robust_fit_is_pulled_less_towards_anomalies_among_its_training_events(train, model):
+    aucs = []
+    for robust in ("false", "true"):
+        settings = ("data.path=events.csv", "data.exclude=[signal]", f"model.robust={robust}")
+        run = train(f"model={model}", *settings, folder=robust)
+        aucs.append(roc_auc_score(EVENTS.signal, run.predict("events.csv").score))
+    assert aucs[1] > aucs[0] + 0.01
+
+
+def test_a_label_that_is_not_named_does_not_become_a_feature(train):
+    with pytest.raises(ValueError, match=r"data\.label=signal"):
+        train("model=qae", "data.path=events.csv")
+
+
 def test_clouds_need_no_files(train):
     run = train("model=one_class_qsvm", "data=particles", "data.train_size=200", "data.test_size=300")
     assert run.metrics["test/auc"] > 0.55

@@ -10,6 +10,7 @@ model:
   _target_: qtorch.models.Detector
   network: {_target_: qtorch.nn.QAE, _partial_: true}
   keep_best: true  # End with the weights of the lowest validation loss.
+  robust: true  # Events far from the background's peak count less in training.
   wires: null  # One for each feature, up to eight. Each holds up to two.
   layers: 4
   trash: null  # A number of wires that should read zero. Null gives each reading a trained length in bits.

@@ -175,7 +175,11 @@ class TableData(ClassificationData):
         if not self.samples:
             return super().sources()
         examples = self.examples(self._events(self.samples))
-        return Source(examples, f"from {', '.join(sample.name for sample in self.samples)}"), None
+        names = ", ".join(sample.name for sample in self.samples)
+        # The list would suggest that a detector is trained on the signal too.
+        return Source(
+            examples, "from these samples" if self.purpose == "anomalies" else f"from {names}"
+        ), None
 
     def source(self, path: Files) -> Source:
         return source_at(self.open(path), self._title(path))

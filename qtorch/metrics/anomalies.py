@@ -13,8 +13,9 @@ _ROUNDING = 1e-6
 
 
 class Improvement(NamedTuple):
-    """The efficiencies of some cuts, and the factor εS / √εB by which each raises S / √B. All are (cuts,)."""
+    """Some cuts, their efficiencies, and the factor εS / √εB by which each raises S / √B. All are (cuts,)."""
 
+    cut: np.ndarray
     signal: np.ndarray
     background: np.ndarray
     value: np.ndarray
@@ -39,7 +40,17 @@ def improvement(result: BinaryScores, cuts: np.ndarray | None = None) -> Improve
     s, b, s_variance, b_variance = (each[is_known] for each in counts)
     s, b = s.clip(0, 1), b.clip(max=1)
     variance = s_variance * (1 - s) / b + s**2 * b_variance * (1 - b) / (4 * b**3)
-    return Improvement(s, b, s / np.sqrt(b), np.sqrt(variance))
+    return Improvement(cuts[is_known], s, b, s / np.sqrt(b), np.sqrt(variance))
+
+
+def resampled_improvement(result: BinaryScores) -> np.ndarray | None:
+    """The bootstrap replicas of the improvement at the best cut, which stays fixed. None if there is none."""
+    if not len((found := improvement(result)).cut):
+        return None
+    scores, labels, weights = result.arrays()
+    passes = scores > found.cut[found.value.argmax()]
+    signal, background = (resampled_means(passes, weights * (labels == side)) for side in (1, 0))
+    return signal / np.sqrt(abs(background))  # Negative weights can turn the sign of a replica.
 
 
 def cut_keeping(share: float, scores: np.ndarray, weights: np.ndarray) -> float:

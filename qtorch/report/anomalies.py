@@ -43,7 +43,7 @@ def improvement_section(results: Mapping[str, BinaryScores]) -> Section:
     figure = Figure(figsize=(5.6, 4.2), layout="constrained")
     axes = figure.subplots()
     for name, result in results.items():
-        efficiency, _, value, error = improvement(result)
+        _, efficiency, _, value, error = improvement(result)
         (line,) = axes.plot(efficiency, value, label=plain(name))
         axes.fill_between(efficiency, value - error, value + error, color=line.get_color(), alpha=0.2, lw=0)
     axes.axhline(1, color="0.4", linestyle=":", linewidth=1)

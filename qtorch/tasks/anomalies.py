@@ -11,7 +11,13 @@ import torch
 
 from qtorch.data import ClassificationData
 from qtorch.metrics import BinaryScores
-from qtorch.metrics.anomalies import cut_keeping, improvement, ranked, resampled_efficiency
+from qtorch.metrics.anomalies import (
+    cut_keeping,
+    improvement,
+    ranked,
+    resampled_efficiency,
+    resampled_improvement,
+)
 from qtorch.metrics.bootstrap import standard_error
 from qtorch.metrics.rates import bounded, clipping_warnings
 from qtorch.models import Detector
@@ -144,7 +150,16 @@ class AnomalyTask(ExamplesTask, ScoringTask):
     def resampled_metrics(
         self, predictions: pd.DataFrame, metrics: Mapping[str, float]
     ) -> dict[str, np.ndarray]:
-        return {} if (result := _saved_result(predictions)) is None else {"test/auc": result.resampled_auc()}
+        scores, is_signal, weights = _saved_columns(predictions)
+        replicas = {}
+        if "fold" not in predictions:  # Each fold has a cut of its own.
+            _, kept = resampled_efficiency(scores > metrics["val/cut"], weights * ~is_signal)
+            replicas["test/background_efficiency"] = kept
+        if (result := _saved_result(predictions)) is not None:
+            replicas["test/auc"] = result.resampled_auc()
+            if (improvements := resampled_improvement(result)) is not None:
+                replicas[_IMPROVEMENT] = improvements
+        return replicas
 
 
 def _cut(model: Detector, data: ClassificationData) -> float:
@@ -209,10 +224,16 @@ def _against_signal(result: BinaryScores, forest: BinaryScores) -> Outcome:
     )
 
 
-def _saved_result(predictions: pd.DataFrame) -> BinaryScores | None:
-    """The scores in a predictions.csv that was read as text. None if it has no signal."""
+def _saved_columns(predictions: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The scores, the truth and the weights, each (N,), in a predictions.csv that was read as text."""
     if missing := {"is_signal", "score"} - set(predictions.columns):
         raise ValueError(f"it has no column {min(missing)!r}.")
-    is_signal = column_of_numbers(predictions, "is_signal") > 0
-    weights = column_of_numbers(predictions, "weight") if "weight" in predictions else None
-    return ranked(column_of_numbers(predictions, "score"), is_signal, weights) if is_signal.any() else None
+    scores = column_of_numbers(predictions, "score")
+    weights = column_of_numbers(predictions, "weight") if "weight" in predictions else np.ones(len(scores))
+    return scores, column_of_numbers(predictions, "is_signal") > 0, weights
+
+
+def _saved_result(predictions: pd.DataFrame) -> BinaryScores | None:
+    """The same as ranks. None if there is no signal."""
+    scores, is_signal, weights = _saved_columns(predictions)
+    return ranked(scores, is_signal, weights) if is_signal.any() else None

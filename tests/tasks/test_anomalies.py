@@ -66,6 +66,9 @@ def test_weighted_signals_with_a_cut_and_folds_are_reported_and_compared(train):
     comparison = qtorch.compare(run)
     assert "roc" in comparison.figures
     assert "Largest significance improvement" in comparison.table
+    name = "test/significance_improvement"
+    error = comparison.numbers[f"{name}_bootstrap"].item()
+    assert error == pytest.approx(run.metrics[f"{name}_error"], rel=0.3)
 
 
 @pytest.mark.parametrize("model", ["qae", "one_class_qsvm"])

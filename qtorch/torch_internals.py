@@ -11,7 +11,11 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
-from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
+from torch._functorch.pyfunctorch import (
+    VmapInterpreter,
+    retrieve_all_functorch_interpreters,
+    temporarily_clear_interpreter_stack,
+)
 from torch._subclasses import fake_tensor
 from torch.autograd import forward_ad
 from torch.nn.modules import module as module_globals
@@ -47,6 +51,12 @@ _PATCHED_BY_EXPORT = [
 def in_forward_mode() -> bool:
     """Whether tensors may carry forward-mode tangents."""
     return forward_ad._current_level >= 0
+
+
+def mapped_copies() -> int:
+    """How many copies of a call the enclosing ``vmap``s make together."""
+    transforms = retrieve_all_functorch_interpreters() if inside_transform() else ()
+    return math.prod(each.batch_size() for each in transforms if isinstance(each, VmapInterpreter))
 
 
 def is_plain(tensor: Tensor) -> bool:

@@ -140,6 +140,23 @@ def test_random_circuits_directly_and_planned(seed, planned, monkeypatch):
     )
 
 
+def test_a_small_circuit_is_planned_when_vmap_makes_many_rows_of_it(monkeypatch):
+    def circuit(row, w):
+        qml.AngleEmbedding(row, range(3))
+        qml.BasicEntanglerLayers(w, range(3), rotation=qml.RY)
+        return qml.expval(qml.Z(2))
+
+    def per_sample(name):
+        node = qml.QNode(circuit, qml.device(name))
+        return torch.vmap(torch.func.grad(node, 1), (0, None))(rows, w)
+
+    rows, w = random_rows(100, 3), random_rows(2, 3)
+    first = per_sample("qtorch.qubit")
+    monkeypatch.setattr(executor.LazyExecutor, "_direct", property())
+    for found in (first, per_sample("qtorch.qubit"), per_sample("qtorch.qubit")):
+        torch.testing.assert_close(found, per_sample("default.qubit"))
+
+
 def every_measurement(a, b, c, matrix):
     return [
         qml.expval(qml.Y(a) @ qml.Z(c)),

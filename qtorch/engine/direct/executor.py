@@ -11,6 +11,7 @@ from qtorch.circuit.lightcone import prune
 from qtorch.circuit.program import Program
 from qtorch.engine.autograd import differentiable
 from qtorch.engine.direct.simulator import DirectSimulator, runs_directly
+from qtorch.torch_internals import mapped_copies
 
 SMALL_AMPLITUDES = 1 << 9
 """Up to this many amplitudes over all rows, a plan would save nothing."""
@@ -41,7 +42,7 @@ class LazyExecutor:
 
     def __call__(self, operands: Sequence[Tensor], rows: int, shape: tuple[int, ...]) -> Tensor:
         """The ``rows * columns`` outputs in the given shape."""
-        is_direct, self._limit = self._is_direct(rows), SMALL_AMPLITUDES
+        is_direct, self._limit = self._is_direct(rows * mapped_copies()), SMALL_AMPLITUDES
         if is_direct:
             return differentiable(self._direct, operands, rows, shape)
         return self._planned(operands, rows, shape)

@@ -181,7 +181,7 @@ def summary(table: pd.DataFrame) -> str:
     def cell(ratios: pd.Series) -> str:
         if (found := ratios.dropna()).empty:
             return "no peer"
-        return f"{statistics.geometric_mean(found):.1f} (worst {found.min():.1f} of {len(found)})"
+        return f"{statistics.geometric_mean(found):.3g} (worst {found.min():.3g} of {len(found)})"
 
     ratios = table.reindex(columns=list(RATIOS))
     groups = [*ratios.groupby(table.kind, sort=False), ("all", ratios)]
@@ -202,7 +202,9 @@ def summary(table: pd.DataFrame) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="a few points of each kind but the plain one")
+    parser.add_argument(
+        "--quick", action="store_true", help="four points of each kind but plain, in 2 minutes"
+    )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--kinds", nargs="+", choices=[PLAIN, *KINDS])
     parser.add_argument("--wires", type=int, nargs=2, default=(1, sys.maxsize))

@@ -25,7 +25,7 @@ _KINDS = {
     "chains": "Shallow\nchains",
     "shots": "Shots",
     "small": "One row,\n2 or 3 wires",
-    "arithmetic": "Arithmetic\nfor each gate",
+    "arithmetic": "Gate\narithmetic",
     "per-sample": "Per-sample\ngradients",
     "forward": "Inference",
     "large": "Large\nstates",

@@ -34,10 +34,12 @@ from qtorch.cli import simulate
 from qtorch.cli.checkpoint import load_run
 from qtorch.data import TrackMLData
 from qtorch.data.event_files import find_events, read_event
+from qtorch.data.toys import toy_jets
 from qtorch.data.tracking.barrel_simulation import simulate_events
+from qtorch.models import GAN, Classifier
 from qtorch.models.reconstruction import reconstruct
 
-ROWS, IMAGES, GRAPHS, EVENTS = 20_000, 2_000, 20, 3
+ROWS, IMAGES, JETS, GRAPHS, EVENTS = 20_000, 2_000, 10_000, 20, 3
 
 
 def write_table(path: Path, scale: int) -> None:
@@ -53,6 +55,10 @@ def write_images(path: Path, scale: int) -> None:
     with h5py.File(path, "w") as file:
         file["features"] = rng.random((len(label), 1, 32, 32), np.float32) ** (3 + label[:, :, None, None])
         file["targets"] = label
+
+
+def write_jets(path: Path, scale: int) -> None:
+    np.savez(path, **toy_jets(JETS * scale))
 
 
 def write_graphs(path: Path, scale: int) -> None:
@@ -79,14 +85,21 @@ class Case(NamedTuple):
 WRITERS = {
     "table.csv": write_table,
     "images.h5": write_images,
+    "jets.npz": write_jets,
     "graphs": write_graphs,
     "events": write_events,
 }
 CASES = {
     **{
         name: Case(f"model={name} data=table data.label=kind", "table.csv")
-        for name in ("vqc_angle", "vqc_amplitude", "qsvm", "dnn")
+        for name in ("vqc_angle", "vqc_amplitude", "qsvm", "dnn", "qae", "one_class_qsvm", "ae")
     },
+    **{
+        name: Case(f"model={name} data.target=x0 data.exclude=[kind]", "table.csv")
+        for name in ("vqr", "dnn_regressor")
+    },
+    **{name: Case(f"model={name} data.exclude=[kind]", "table.csv") for name in ("qgan", "gan")},
+    **{name: Case(f"model={name}", "jets.npz") for name in ("particle_vqc", "qcgnn", "deep_sets")},
     **{name: Case(f"model={name} data=pileup_images", "images.h5") for name in ("qcnn", "cnn")},
     **{name: Case(f"model={name}", "graphs") for name in ("qgnn", "gnn", "ttn")},
     "tracking_full": Case("experiment=tracking_full", "events"),
@@ -115,8 +128,12 @@ def call_model(run: Path, source: Path) -> None:
     elif isinstance(data, TrackMLData):
         for graph in data.read(source):
             model(data.features(graph))
-    else:
+    elif isinstance(model, Classifier):
         model.probabilities(data.open(source))
+    elif isinstance(model, GAN):
+        qtorch.Run(run).sample(len(pd.read_csv(source, usecols=[0])))
+    else:
+        qtorch.Run(run).predict(pd.read_csv(source))
 
 
 def measured(job: Callable[[], None], profile: bool) -> str:

@@ -65,6 +65,15 @@ def train_on(events, folder, *settings):
     return qtorch.train(*QUICK, *table, *settings, folder=folder / "run")
 
 
+def test_a_regressor_gives_its_targets_in_their_units(events, tmp_path):
+    rows = events[["η", "jets", "kind"]].assign(mass=90 + events.kind**2)
+    run = qtorch.train(*QUICK, "model=vqr", "data.target=[mass,kind]", data=rows, folder=tmp_path / "run")
+    described = metadata(path := run.export(tmp_path / "model.onnx"))
+    assert described["targets"] == ["mass", "kind"]
+    expected = run.predict(rows)[["prediction_mass", "prediction_kind"]]
+    np.testing.assert_allclose(scores(path, rows[described["features"]]), expected, rtol=0, atol=1e-4)
+
+
 @pytest.mark.parametrize("model", ["vqc_angle", "qcnn", "qsvm"])
 def test_a_table_with_missing_values_scores_as_in_predict(model, events, tmp_path):
     run = train_on(events, tmp_path, f"model={model}")

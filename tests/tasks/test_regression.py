@@ -7,16 +7,10 @@ import pytest
 
 import qtorch
 from qtorch.data import PartonData
-from qtorch.tasks import Outcome
 from tests.running import train
 
 ROWS = pd.DataFrame(np.random.default_rng(0).uniform(-1, 1, (400, 2)), columns=["a", "b"])
 ROWS = ROWS.assign(event=range(400), mass=91_000 + 5 * ROWS.a * ROWS.b, angle=np.sin(2 * ROWS.a))
-
-
-@pytest.fixture
-def without_figures(monkeypatch):
-    monkeypatch.setattr(Outcome, "sections", lambda _: [])
 
 
 def test_a_circuit_learns_two_targets_in_their_units(tmp_path):
@@ -35,7 +29,7 @@ def test_a_circuit_learns_two_targets_in_their_units(tmp_path):
     assert qtorch.compare(run).numbers["test/r2_bootstrap"][0] == pytest.approx(metrics["test/r2_error"])
 
 
-def test_errors_and_weights_decide_whom_the_fit_follows(tmp_path, without_figures):
+def test_errors_and_weights_decide_whom_the_fit_follows(tmp_path, no_figures):
     is_good = ROWS.event % 2 == 0
     rows = ROWS[["a"]].assign(
         y=np.where(is_good, 1.0, 3.0), error=np.where(is_good, 1.0, 2.0), w=2.0 - is_good
@@ -57,7 +51,7 @@ def test_errors_and_weights_decide_whom_the_fit_follows(tmp_path, without_figure
     assert not [name for name in metrics if name.startswith("test/")]
 
 
-def test_folds_predict_every_generated_row_once(tmp_path, without_figures):
+def test_folds_predict_every_generated_row_once(tmp_path, no_figures):
     train(
         "model=dnn_regressor", "data.folds=2", "data.train_size=100", "trainer.max_steps=5", folder=tmp_path
     )
@@ -69,7 +63,7 @@ def test_folds_predict_every_generated_row_once(tmp_path, without_figures):
     )
 
 
-def test_the_parton_fit_runs_without_a_file(tmp_path, without_figures):
+def test_the_parton_fit_runs_without_a_file(tmp_path, no_figures):
     metrics = train("experiment=qpdf", "trainer.max_steps=8", folder=tmp_path)
     assert metrics["parameters"] == metrics["parameters_in_circuits"] == 112
     assert metrics["fit/chi2"] < metrics["baseline/linear_chi2"] / 10

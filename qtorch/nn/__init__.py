@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from qtorch.nn.published_circuits import CZMPS, CZTTN, Circuit10, Circuit19, SixWireTree
     from qtorch.nn.published_clouds import OneParticleOneQubit, PublishedQCGNN
     from qtorch.nn.published_detectors import ParticleQAE, PublishedOneClassQSVM, PublishedQAE
-    from qtorch.nn.published_trackers import EdgeTTN, HepTrkX, HybridBlock, HybridGNN, TanhBlock
+    from qtorch.nn.published_trackers import EdgeTTN, HepTrkX, HybridBlock, HybridGNN, PolarHepTrkX, TanhBlock
     from qtorch.nn.qcnn import QCNN, ConvolutionPooling
     from qtorch.nn.readout import DirectReadout, ExpectationReadout, ProbabilityReadout, Readout
     from qtorch.nn.regression import QPDF, VQR, DNNRegressor, TargetUnits
@@ -66,6 +66,7 @@ __all__ = [
     "PairwiseAnsatz",
     "ParticleQAE",
     "ParticleVQC",
+    "PolarHepTrkX",
     "Preprocessing",
     "ProbabilityReadout",
     "PublishedOneClassQSVM",

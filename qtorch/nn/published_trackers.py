@@ -17,6 +17,8 @@ from qtorch.nn.graph import Graph, sum_by_index
 from qtorch.nn.published_circuits import Circuit10, SixWireTree
 
 _LEAST_PROBABILITY = 1e-6
+_MIDDLE_RADIUS = 0.2  # m
+_DIFFERENCE_GAIN = 8.0  # The hits of an edge differ far less than those of a graph.
 
 
 def scaled_hits(graph: Graph, phi_sectors: int | None) -> Tensor:
@@ -117,6 +119,26 @@ class HepTrkX(nn.Module):
                 leaving = sum_by_index(scores * outer, graph.edges[0], len(hits))
                 state = self.node_network(torch.cat([arriving, leaving, hits], dim=1))
         return logits
+
+
+class PolarHepTrkX(HepTrkX):
+    """`HepTrkX` with the same layers, set up to learn in thousands of steps where its authors took 130,000.
+
+    A true edge shows in how little η changes along it, which tanh layers are slow to find from r and z. So
+    the hits enter as ln r, φ and η, and the edge network starts out from the difference of its two hits.
+    """
+
+    def __init__(
+        self, hidden: int = 64, rounds: int = 4, block: BlockFactory = TanhBlock, **rest: Any
+    ) -> None:
+        super().__init__(hidden, rounds, block, **rest)
+        first = next(each for each in self.edge_network.modules() if isinstance(each, nn.Linear))
+        inner, outer = first.weight.detach().chunk(2, dim=1)
+        outer.copy_(-inner.mul_(_DIFFERENCE_GAIN))
+
+    def inputs(self, graph: Graph) -> Tensor:
+        r, phi, z = super().inputs(graph).T
+        return torch.stack([(r / _MIDDLE_RADIUS).log(), 2 * phi, 2 * (z / r).asinh()], dim=1)
 
 
 class HybridGNN(HepTrkX):

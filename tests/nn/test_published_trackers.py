@@ -5,7 +5,7 @@ import torch
 
 from qtorch.data.tracking.graph_building import split_sectors
 from qtorch.data.tracking.graph_features import to_features
-from qtorch.nn import CZMPS, CZTTN, Circuit10, Circuit19, EdgeTTN, HepTrkX, HybridBlock
+from qtorch.nn import CZMPS, CZTTN, Circuit10, Circuit19, EdgeTTN, HepTrkX, HybridBlock, PolarHepTrkX
 
 
 def test_the_2020_test_vector():
@@ -104,3 +104,12 @@ def test_heptrkx_agrees_with_its_matrix_form(sector):
         messages = [(e * ends).T @ starts @ h, (e * starts).T @ ends @ h]
         h = torch.cat([network.node_network(torch.cat([*messages, h], 1)).tanh(), x], 1)
     torch.testing.assert_close(network(graph), logits)
+
+
+def test_polar_heptrkx_starts_from_the_differences_of_its_hits(sector):
+    network = PolarHepTrkX(phi_sectors=8)
+    r, _, z = sector.hits.T
+    eta = -np.log(np.tan(np.arctan2(r, z) / 2))
+    np.testing.assert_allclose(network.inputs(to_features(sector))[:, 2], 2 * eta, atol=1e-5)
+    logits = network.edge_network(torch.randn(5, 67).repeat(1, 2))
+    torch.testing.assert_close(logits, logits[:1].expand(5, 1), atol=1e-4, rtol=0)

@@ -4,4 +4,4 @@ defaults:
   - override /model: published/heptrkx
 
 data: {phi_sectors: 8, eta_sectors: 2, join_sectors: false}
-trainer: {max_steps: 12000, max_epochs: 50, gradient_clip_val: null}
+trainer: {max_steps: 6000}

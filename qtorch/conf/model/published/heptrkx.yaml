@@ -3,13 +3,12 @@
 defaults:
   - override /data: trackml
 
-tuned: {lr: 0.001}
+tuned: {lr: 0.005}
 
 model:
   _target_: qtorch.models.EdgeClassifier
-  constant_rate: true
   network:
-    _target_: qtorch.nn.HepTrkX
+    _target_: qtorch.nn.PolarHepTrkX  # qtorch.nn.HepTrkX has the authors' inputs and initial weights.
     hidden: 64
     rounds: 4
     phi_sectors: ${data.phi_sectors}

@@ -16,7 +16,7 @@ from qtorch.data.tracking.graph_building import GraphCuts, build_graph
 from qtorch.models.reconstruction import reconstruct
 
 model, data = load_run(sys.argv[1])
-for collisions in (200, 315):
+for collisions in (200, 260):
     with TemporaryDirectory() as folder:
         write_events(Path(folder), events=1, collisions=collisions)
         (files,) = find_events(folder)

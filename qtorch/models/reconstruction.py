@@ -18,7 +18,14 @@ from qtorch.models.edge_classifier import EdgeClassifier
 from qtorch.models.minimised import require_finite
 from qtorch.physics.tracking.detector import find_surfaces
 from qtorch.physics.tracking.segments import straight_z0
-from qtorch.physics.tracking.tracks import UNASSIGNED, count_layers, find_tracks, fit_tracks, group_hits
+from qtorch.physics.tracking.tracks import (
+    UNASSIGNED,
+    bridge_gaps,
+    count_layers,
+    find_tracks,
+    fit_tracks,
+    group_hits,
+)
 from qtorch.physics.tracking.trajectories import extend_tracks, fit_trajectories
 
 REFERENCE_PT = 1.0
@@ -81,9 +88,11 @@ def reconstruct(model: EdgeClassifier, data: TrackMLData, event: RawEvent) -> Tr
 
 
 def _event_tracks(graph: HitGraph, scores: np.ndarray, event: RawEvent, min_layers: int) -> Tracks:
-    if graph.evidence is not None:
-        return to_tracks(event.hits, _event_edges(graph), scores, min_layers)
-    return to_tracks(event.hits, _event_edges(graph), scores, min_layers, event.layers < 0, fit_tracks)
+    edges = _event_edges(graph)
+    if graph.evidence is None:
+        return to_tracks(event.hits, edges, scores, min_layers, event.layers < 0, fit_tracks)
+    edges, scores = bridge_gaps(edges, scores, graph.evidence["track"], graph.evidence["hits_before"])
+    return to_tracks(event.hits, edges, scores, min_layers)
 
 
 def to_tracks(

@@ -8,6 +8,6 @@ data:
   min_pt: 0.1
   max_z0: 25.0
   simulated_events: 16
-  wedges: 16
+  wedges: 32
   memory_mb: 1000
 trainer: {max_steps: 2000}

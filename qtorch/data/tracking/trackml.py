@@ -244,13 +244,17 @@ class TrackMLData(LightningDataModule):
         def make() -> GraphBatch:
             graph = self._groups(piece.event)[piece.group]
             if self.wedges > 1:
-                graph = subgraph(graph, wedge_numbers(graph, self.wedges) == piece.wedge)
+                graph = subgraph(graph, self._wedge_numbers(piece.event, piece.group, graph) == piece.wedge)
             return self.features(graph), torch.tensor(graph.labels)
 
         return self._memory.get(piece, make)
 
     def _groups(self, event: Event) -> list[HitGraph]:
-        return [merge(self.graphs(event))] if self.join_sectors else self.graphs(event)
+        graphs = self.graphs(event)
+        return [merge(graphs)] if self.join_sectors and len(graphs) > 1 else graphs
+
+    def _wedge_numbers(self, event: Event, group: int, graph: HitGraph) -> np.ndarray:
+        return self._memory.get((event, group), lambda: wedge_numbers(graph, self.wedges))
 
     def _survey(self, split: str, events: Events) -> list[_Piece]:
         """Load each event once, which checks it, and list its pieces. An empty sector gives none."""
@@ -259,7 +263,7 @@ class TrackMLData(LightningDataModule):
             for group, graph in enumerate(self._groups(event)):
                 if graph.labels is None:
                     raise ValueError(f"{graph.name} has no labels (array y), which training needs.")
-                wedge = wedge_numbers(graph, self.wedges)
+                wedge = self._wedge_numbers(event, group, graph)
                 edges, true_edges = np.bincount(wedge), np.bincount(wedge, graph.labels)
                 pieces += [_Piece(event, group, i, n, true_edges[i]) for i, n in enumerate(edges) if n]
         if not pieces:

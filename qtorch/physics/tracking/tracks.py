@@ -38,6 +38,21 @@ def find_tracks(hits: np.ndarray, edges: np.ndarray, scores: np.ndarray, min_lay
     return group_hits(hits, resolve_branches(hits, edges[:, best_first]), min_layers)
 
 
+def bridge_gaps(
+    edges: np.ndarray, scores: np.ndarray, candidate: np.ndarray, place: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The `edges` and `scores` (E,), with further edges that rejoin the accepted pieces of each candidate.
+
+    One wrong hit would otherwise cut a track in two. Each edge has a `place` (E,) along its `candidate` (E,).
+    The new edges barely pass, so they lose at every branch.
+    """
+    accepted = np.flatnonzero(scores > 0.5)
+    accepted = accepted[np.lexsort((place[accepted], candidate[accepted]))]
+    bridges = np.stack([edges[1, accepted[:-1]], edges[0, accepted[1:]]])
+    bridges = bridges[:, (np.diff(candidate[accepted]) == 0) & (bridges[0] != bridges[1])]
+    return np.hstack([edges, bridges]), np.append(scores, np.full(bridges.shape[1], np.nextafter(0.5, 1)))
+
+
 def group_hits(hits: np.ndarray, edges: np.ndarray, min_layers: int = 1) -> np.ndarray:
     """Numbers (N,) for the connected sets of hits that cross `min_layers`, and `UNASSIGNED` for the rest."""
     links = coo_array((np.ones(edges.shape[1]), tuple(edges)), shape=(len(hits), len(hits)))

@@ -13,7 +13,7 @@ from qtorch.physics.tracking import candidates
 from qtorch.physics.tracking.barrel import CURVATURE_AT_1_GEV
 from qtorch.physics.tracking.detector import find_surfaces, solenoid
 from qtorch.physics.tracking.helix import Helix, advance
-from qtorch.physics.tracking.tracks import count_layers
+from qtorch.physics.tracking.tracks import bridge_gaps, count_layers, find_tracks
 from qtorch.physics.tracking.trajectories import extend_tracks, fit_trajectories
 
 CUTS = GraphCuts(use_truth=False, min_pt=0.1, max_z0=25)
@@ -27,6 +27,11 @@ def tables():
 @pytest.fixture(scope="module")
 def event(tables):
     return to_event("event", tables)
+
+
+@pytest.fixture(scope="module")
+def graph(event):
+    return build_graph(event, CUTS)
 
 
 def true_tracks(event, is_counted, layers):
@@ -72,14 +77,29 @@ def test_the_pulls_of_the_fit_are_near_one(event, tables):
     assert (fitted.charge == born.q)[is_prompt].mean() > 0.995
 
 
-def test_the_graph_holds_the_tracks_of_barrel_and_endcaps(event):
-    graph = build_graph(event, CUTS)
+def test_the_graph_holds_the_tracks_of_barrel_and_endcaps(event, graph):
     tracks = to_tracks(graph.hits, graph.edges, graph.labels)
     assert trackml_score(tracks.of_hit, event.truth.particles, event.truth.weights) > 0.9
     assert (abs(tracks.fitted.eta) > 3).mean() > 0.15
     assert np.isfinite(tracks.fitted).all(axis=None)
     assert to_evidence_features(graph).edge_features.isfinite().all()
     assert graph.beam_spot == pytest.approx(55, rel=0.3)
+
+
+def test_the_scores_decide_which_forward_tracks_are_found(graph):
+    scores = graph.labels * (graph.evidence["slope"] < np.sinh(2))
+    eta = to_tracks(graph.hits, graph.edges, scores).fitted.eta
+    assert (eta > 2.2).sum() < 0.02 * (eta < -2.2).sum()
+
+
+def test_a_rejected_hit_does_not_cut_its_track():
+    hits = np.column_stack(
+        [np.tile([32.0, 72, 116, 172, 260, 360, 500], 2), np.repeat([0, 1], 7), np.zeros(14)]
+    )
+    inner = np.r_[0:6, 7:13]
+    scores = np.array([0.9, 0.9, 0.1, 0.1, 0.9, 0.9, *[0.9] * 6])
+    edges, scores = bridge_gaps(np.stack([inner, inner + 1]), scores, inner // 7, inner % 7)
+    assert list(find_tracks(hits, edges, scores)) == [0, 0, 0, -1, 0, 0, 0, *[1] * 7]
 
 
 def test_neither_threads_nor_the_order_of_hits_change_the_segments(event, monkeypatch):

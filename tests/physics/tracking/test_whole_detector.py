@@ -116,13 +116,10 @@ def test_hits_on_no_track_give_no_segments(count):
     assert candidates.find_segments(hits, 0.1, 25).edges.shape == (2, 0)
 
 
-def test_an_event_of_far_too_many_combinations_is_refused():
-    rng = np.random.default_rng(0)
-    z = rng.normal(0, 1, 100_000)
-    # So far apart along z that no pair points at the beam spot, and each is quickly rejected.
-    hits = np.column_stack([np.where(z > 0, 72.0, 116.0), rng.normal(0, 1e-3, len(z)), z + 400 * np.sign(z)])
+def test_an_event_of_too_many_combinations_is_refused(event, monkeypatch):
+    monkeypatch.setattr("qtorch.physics.tracking.segments.MAX_CANDIDATES", 1000)
     with pytest.raises(ValueError, match="too dense"):
-        candidates.find_segments(hits, 0.1, 25)
+        candidates.find_segments(event.hits, 0.1, 25)
 
 
 def test_tracks_of_a_barrel_graph_collect_their_endcap_hits(event):

@@ -27,5 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     """Write the events."""
+    for override in arguments.overrides:
+        if override.partition("=")[0] == "seed":
+            raise ValueError(f"Give the seed of the events as an option: --{override}")
     opened = Run(arguments.run, arguments.trust, arguments.overrides)
     opened.sample(arguments.events, arguments.output, arguments.seed, arguments.overwrite)

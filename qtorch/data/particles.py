@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from qtorch.arguments import Count, checked
+from qtorch.checks import suggestion
 from qtorch.data.classification import Source
 from qtorch.data.examples import Examples
 from qtorch.data.readers.table import column_key
@@ -81,6 +82,12 @@ class ParticleData(TableData):
                         reader = copy(self)
                         (reader.features,) = offered.values()
                         log.info("Taking %s for pT, η and φ.", ", ".join(reader.features))
+                    elif offered and self.is_array:
+                        raise ValueError(
+                            "The model was trained on an array, which does not name its particles, and "
+                            f"{file.title} has several kinds: {', '.join(list(offered)[:_MOST_LISTED])}. "
+                            "Give it a file that holds only one."
+                        )
         return TableData.read(reader, path)
 
     def state_dict(self) -> dict[str, Any]:
@@ -149,8 +156,13 @@ def _chosen(offered: dict[str, list[str]], name: str | None, file: TableFile) ->
     choice = (
         f"Choose among {listed}, as in data.features={next(iter(offered))}, or list" if offered else "List"
     )
+    opening = (
+        f"{file.title} has no collection {name!r} with pT, η and φ.{suggestion(name, list(offered))}"
+        if name is not None and not found
+        else f"Which are the particles in {file.title}?"
+    )
     raise ValueError(
-        f"Which are the particles in {file.title}? {choice} the columns, as in data.features=[PT,ETA,PHI]."
+        f"{opening} {choice} the columns, as in data.features=[PT,ETA,PHI]."
         + ("" if offered else f" These have a list in each row: {listed}.")
     )
 

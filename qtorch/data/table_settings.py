@@ -46,7 +46,7 @@ def require_purpose(data: "TableData") -> None:
         )
     if data.purpose in WITHOUT_CLASSES and (data.label, data.chosen_classes) != (None, None):
         raise ValueError(
-            f"A {data.purpose} has no classes, so leave out data.label and data.classes. "
+            f"A {data.purpose} has no classes, so use data=table without data.label and data.classes. "
             "Select rows with data.cut, and leave out a column with data.exclude."
         )
     if data.purpose == "anomalies" and [(each.name, each.label) for each in data.samples] == [("signal", 1)]:
@@ -67,7 +67,7 @@ def require_consistent(data: "TableData") -> None:
         raise ValueError("data.features lists no feature that data.exclude leaves.")
     named = (data.label, data.weight, *data.targets, *(data.features or ()))
     used = [column_key(name) for name in named if name]
-    if repeated := [name for name in used if used.count(name) > 1]:
+    if repeated := [name for name in named if name and used.count(column_key(name)) > 1]:
         truth = "targets" if data.targets else "label"
         raise ValueError(f"Column {repeated[0]!r} is named twice among the {truth}, weight and features.")
     if not data.holdout and (data.folds is not None or data.test_path is not None):

@@ -24,7 +24,7 @@ _MAX_DRAWN_CIRCUITS = 50  # A large Hamiltonian has hundreds of bases, which dif
 _ABLATIONS = {
     "frozen": "the circuits kept their initial weights",
     "separable": "the circuits have no entangling gates",
-    "linear": "a linear map has each circuit's place",
+    "linear": "a linear map replaced each circuit",
 }
 
 

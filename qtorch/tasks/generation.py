@@ -111,8 +111,9 @@ class GenerationTask(ExamplesTask):
     def summary(self, metrics: Mapping[str, float], generated: bool) -> list[str]:
         origin = " (trained or tested on GENERATED data)" if generated else ""
         return [
-            f"Trees tell its events from unseen real ones with AUC {shown(metrics, 'test/auc')}{origin}",
-            f"  Those of a Gaussian mixture: {shown(metrics, 'baseline/mixture_auc')}. The best is 0.5",
+            f"AUC between the model's events and the test events {shown(metrics, 'test/auc')}, "
+            f"where 0.5 means that boosted trees cannot tell them apart{origin}",
+            f"  The same for a Gaussian mixture: {shown(metrics, 'baseline/mixture_auc')}",
             f"Mean KL divergence of the columns {metrics['test/kl']:.3g}, "
             f"where the training events have {metrics['baseline/training_kl']:.3g}",
         ]

@@ -224,7 +224,10 @@ class Task:
 
     def export(self, model: Any, data: Any) -> Export:
         """What `qtorch export` writes as an ONNX file."""
-        raise ValueError(f"{type(model).__name__} cannot be exported, as its task has no `export`.")
+        raise ValueError(
+            f"{type(model).__name__} cannot be exported. Only classifiers and regressors can, "
+            "and the models of your own task if it defines `export`."
+        )
 
     def columns(self, data: Any) -> Sequence[str] | None:
         """The names of the features, if the data is read from tables. A bare array is then refused."""

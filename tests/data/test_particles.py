@@ -36,6 +36,14 @@ def test_any_order_and_padding_of_an_array_gives_the_same_inputs(tmp_path, fille
     np.testing.assert_array_equal(clouds(tmp_path / "jets.npz"), EXPECTED)
 
 
+def test_a_model_of_an_array_does_not_guess_among_collections(tmp_path):
+    data = ParticleData(path=JETS)
+    data.setup()
+    other = {name.replace("part", "muon"): each for name, each in NAMED.items()}
+    with pytest.raises(ValueError, match=r"trained on an array.* several kinds: .*muon"):
+        data.read(write_root(tmp_path / "two.root", **NAMED, **other))
+
+
 def test_every_format_gives_the_same_inputs(tmp_path):
     ak.to_parquet(ak.Array(NAMED | {"y": LABELS}), tmp_path / "jets.parquet")
     np.savez(tmp_path / "columns.npz", y=LABELS, pt=PADDED[..., 0], eta=PADDED[..., 1], phi=PADDED[..., 2])
@@ -109,6 +117,7 @@ def test_folds_do_not_depend_on_order_or_padding():
     ("columns", "settings", "message"),
     [
         (NAMED | {name[3:]: each for name, each in NAMED.items()}, {}, "Choose among .*part"),
+        (NAMED, {"features": "parts"}, r"no collection 'parts' .* Did you mean part\?"),
         ({"a": LISTS[0]}, {}, "These have a list in each row: a"),
         ({"a": LABELS}, {}, "data=table"),
         (NAMED, {"features": ["part_pt[part_pt > 30]", "part_eta", "part_phi"]}, "same mask"),

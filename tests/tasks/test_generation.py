@@ -62,6 +62,8 @@ def test_the_command_follows_its_seed_and_keeps_a_users_file(run, tmp_path, monk
     for events, message in (("5", "is kept"), ("0", "at least 1")):
         with pytest.raises(SystemExit, match=message):
             sample("--events", events)
+    with pytest.raises(SystemExit, match="as an option: --seed=3"):
+        sample("--events", "5", "seed=3")
     assert pd.read_csv(output).equals(first)
     with pytest.raises(ValueError, match="generates up to"):
         run.sample(10**12)

@@ -53,7 +53,7 @@ def measure(qubits: int) -> dict[str, float]:
     )
     del landscapes
     planned, _ = mean_microseconds(lambda *arguments: first_run(*arguments) and None, work)
-    times["plan"] = planned - times["gradients for a Hessian"]
+    times["set-up"] = planned - times["gradients for a Hessian"]
     times["whole step"], _ = mean_microseconds(environment.circuit, each)
     return times
 

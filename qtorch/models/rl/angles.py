@@ -7,7 +7,7 @@ import torch
 from scipy.linalg.lapack import dsyev
 
 from qtorch.circuit.program import Gate, Marginal, Operand, Program
-from qtorch.engine.simulator import Simulator
+from qtorch.engine.direct.simulator import DirectSimulator
 
 _NUDGE = 1e-6  # Radians, for the differences of gradients that give the Hessian.
 _DAMPINGS = np.geomspace(1e-6, 1, 10)[:, None]  # Relative to the largest curvature.
@@ -34,14 +34,15 @@ class Minimum(NamedTuple):
 class ProgramLandscape:
     """The energy of gates that read `angles` numbers from operand 0, under a dense Hamiltonian (2ⁿ, 2ⁿ).
 
-    The program returns amplitudes, since planning a hundred Pauli terms would cost more than all its runs.
+    A search runs each circuit about ten times, which would not repay a plan. The program returns amplitudes,
+    since one product with the matrix costs less than a hundred Pauli terms.
     """
 
     def __init__(self, gates: tuple[Gate, ...], angles: int, hamiltonian: np.ndarray) -> None:
         wires = len(hamiltonian).bit_length() - 1
         state = Marginal(0, tuple(range(wires)), amplitudes=True)
         self._program = Program(wires, (Operand(angles, per_row=True),), gates, state.width, (), (state,))
-        self._simulator = Simulator(self._program, torch.float64, "rows_in_lanes")
+        self._simulator = DirectSimulator(self._program, torch.float64)
         self._transposed = hamiltonian.T
 
     def energies(self, angles: np.ndarray) -> np.ndarray:

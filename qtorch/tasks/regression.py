@@ -88,8 +88,13 @@ class RegressionTask(ExamplesTask):
             )
             feature = (data.features[0], examples.inputs[:, 0]) if data.input_shape == [1] else None
             results = {"Model": result, **{chosen[key][0]: each for key, each in baselines.items()}}
+            # With nothing held out, the validation rows are the training rows.
+            epochs = [
+                {key: value for key, value in epoch.items() if data.holdout or not key.startswith("val/")}
+                for epoch in fit.epochs
+            ]
             return [
-                *([Section("Learning curves", caption, learning_curves(fit.epochs))] if fit.epochs else []),
+                *([Section("Learning curves", caption, learning_curves(epochs))] if epochs else []),
                 *regression_sections(results, names, feature),
                 *circuit_sections(model),
             ]

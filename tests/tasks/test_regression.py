@@ -7,6 +7,7 @@ import pytest
 
 import qtorch
 from qtorch.data import PartonData
+from qtorch.report.plots import learning_curves
 from tests.running import train
 
 ROWS = pd.DataFrame(np.random.default_rng(0).uniform(-1, 1, (400, 2)), columns=["a", "b"])
@@ -27,6 +28,18 @@ def test_a_circuit_learns_two_targets_in_their_units(tmp_path):
     assert len(run.predict(ROWS[:0])) == 0
     assert "Bias and resolution" in run.report.read_text()
     assert qtorch.compare(run).numbers["test/r2_bootstrap"][0] == pytest.approx(metrics["test/r2_error"])
+
+
+def test_a_fit_of_all_rows_draws_no_validation_curve(tmp_path, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(
+        "qtorch.tasks.regression.learning_curves", lambda rows: drawn.extend(rows) or learning_curves(rows)
+    )
+    monkeypatch.setattr("qtorch.tasks.regression.regression_sections", lambda *_: [])
+    settings = ("model=dnn_regressor", "data.target=b", "data.holdout=false", "trainer.max_steps=2")
+    train(*settings, data=ROWS[["a", "b"]], folder=tmp_path)
+    assert "train/loss" in drawn[0]
+    assert "val/loss" not in drawn[0]
 
 
 def test_errors_and_weights_decide_whom_the_fit_follows(tmp_path, no_figures):

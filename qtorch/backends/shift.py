@@ -101,7 +101,7 @@ class ShiftRunner:
         self._parts = [unbind(part) for part in split(self._program, overlap=False)]
         self._device, self._dtype = device, dtype
         starts = list(accumulate((each.size for each in self._program.operands), initial=0))
-        read = [gate.angle for part in self._parts for gate in part.rotations]
+        read = [gate.angle.reduced() for part in self._parts for gate in part.rotations]
         self._places = torch.tensor([starts[each.operand] + each.element for each in read], dtype=torch.long)
         self._scales, self._offsets = torch.tensor(
             [[each.scale for each in read], [each.offset for each in read]], dtype=dtype

@@ -4,6 +4,7 @@ A program reads numbered *operands* (real tensors) and fills a real ``(rows, col
 from 0, and the first wire of any tuple is the most significant bit, as in PennyLane.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
@@ -44,6 +45,11 @@ class Angle(NamedTuple):
     def times(self, factor: float) -> "Angle":
         """This angle multiplied by a number."""
         return Angle(self.operand, self.element, self.scale * factor, self.offset * factor)
+
+    def reduced(self) -> "Angle":
+        """The same rotation with whole periods taken out of its offset, which float32 can then hold."""
+        is_large = 4 * math.pi < abs(self.offset) < math.inf
+        return self._replace(offset=math.remainder(self.offset, 4 * math.pi)) if is_large else self
 
 
 class ComplexOperand(NamedTuple):

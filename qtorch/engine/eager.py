@@ -141,7 +141,8 @@ def _fused_matrices(
     pairs[FLIP] = (_PAULIS["Z"], _PAULIS["Z"])
     forms = np.array([[_real_form(matrix) for matrix in pairs[kind]] for kind in sorted(pairs)])
     for group in alike.values():
-        symbols = np.array([[tuple(each.angle.times(0.5)) for each in factors] for factors in group], SYMBOL)
+        angles = [[tuple(each.angle.times(0.5).reduced()) for each in factors] for factors in group]
+        symbols = np.array(angles, SYMBOL)
         gather = Gather(symbols, program.operands, like.dtype, like.device)
         halves = gather(dict(enumerate(operands)), rows)[..., None, None]
         chosen = forms[[[each.kind for each in factors] for factors in group], :]

@@ -83,7 +83,8 @@ class Slots:
                     loads += [Load(tensor, element, self._elements[tensor, element]) for element in run]
         for angle in angles:
             self._angles[angle] = self.reserve(2)
-            cos_sins.append(CosSin(self.of_source(angle), angle.scale, angle.offset, self._angles[angle]))
+            _, _, scale, offset = angle.reduced()
+            cos_sins.append(CosSin(self.of_source(angle), scale, offset, self._angles[angle]))
         return Feed(loads, blocks, cos_sins, first, self.count)
 
 

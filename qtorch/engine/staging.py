@@ -205,7 +205,7 @@ class Stager:
         for word, angle in phases.terms:
             in_tile, sign = frame.word(bit[wire] for wire in bits(word) if wire in bit)
             far = sum(1 << self.position[wire] for wire in bits(word) if wire not in bit)
-            _, _, scale, offset = angle.times(sign / 2)
+            _, _, scale, offset = angle.times(sign / 2).reduced()
             source = self._slots.of_source(angle)
             terms.append(PhaseTerm(source, scale, offset, in_tile, far >> self._lane_wires, far & lanes))
         self._work = self._work or self._slots.reserve(1 << self._tile_wires)

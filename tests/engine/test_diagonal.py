@@ -186,6 +186,37 @@ def test_a_huge_angle_leaves_the_other_wires_precise(monkeypatch):
     assert runs_in(layer) == 1
 
 
+def with_huge_constants(inputs):
+    for wire in range(3):
+        qml.RY(inputs[0], wire)
+    qml.ControlledPhaseShift(2**24 * 0.7371, [0, 1])
+    qml.IsingZZ(2**25 * 1.2345, [1, 2])
+    qml.CRX(inputs[0] + 2**24 * 0.911, [2, 0])
+    return qml.expval(qml.X(0) @ qml.Y(1) + qml.X(2))
+
+
+@pytest.mark.parametrize("strategy", [None, "rows_in_lanes", "matrix_product"])
+def test_huge_constants_keep_their_precision_in_float32(strategy, monkeypatch):
+    def derivatives(function, row):
+        value = function(row.requires_grad_())
+        (slope,) = torch.autograd.grad(value, row, create_graph=True)
+        return torch.cat([value[None], slope, *torch.autograd.grad(slope, row)]).float()
+
+    merge_everything(monkeypatch)
+    layer = QuantumLayer(with_huge_constants, {}, backend=NativeBackend(strategy=strategy))
+    reference = qml.QNode(with_huge_constants, qml.device("default.qubit"))
+    expected = derivatives(reference, torch.ones(1, dtype=torch.float64))
+    torch.testing.assert_close(derivatives(layer, torch.ones(1)), expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_huge_constants_keep_their_precision_with_shots(dtype):
+    rows = torch.ones(5000, 1, dtype=dtype)  # Enough to be planned, in float32 for either dtype.
+    layer = QuantumLayer(with_huge_constants, {}, backend=NativeBackend(shots=20, seed=0))
+    expected = qml.QNode(with_huge_constants, qml.device("default.qubit"))(rows[0].double())
+    assert layer(rows).mean().item() == pytest.approx(expected.item(), abs=0.02)
+
+
 @pytest.mark.parametrize("real", [True, False])
 @few
 @given(st.integers(0, 10**6), measurements, st.booleans())

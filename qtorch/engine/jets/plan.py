@@ -174,7 +174,7 @@ class _Layout:
 
     def _turn(self, word: Word, controls: Controls, angle: Angle) -> Gate:
         axis = 1 + "XYZ".index(word[0][1]) if word else 0
-        return Gate(TURN, self.permutation(word, controls, 1), *angle.times(0.5), axis)
+        return Gate(TURN, self.permutation(word, controls, 1), *angle.times(0.5).reduced(), axis)
 
 
 def plan_jets(program: Program, lane_wires: int, moving: Sequence[bool]) -> Plan:

@@ -54,7 +54,7 @@ class Events(Table):
         stored: NamedColumns,
         missing: Sequence[float] = (),
     ) -> None:
-        title = files[0].title if len(files) == 1 else f"{files[0].title} and {len(files) - 1} more files"
+        title = files[0].title if len(files) == 1 else f"{files[0].title} and {len(files) - 1} more"
         super().__init__(title, frame, jagged)
         self.files, self.stored, self.missing = files, stored, missing
         self.weights: np.ndarray | None = None

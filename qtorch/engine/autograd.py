@@ -98,7 +98,7 @@ class _Values(torch.autograd.Function):
     def backward(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:
         (simulator, rows, kept), operands = ctx.forward_pass, ctx.saved_tensors
         if torch.is_grad_enabled() or inside_transform() or in_forward_mode() or is_legacy_batched(cotangent):
-            request = Request.of(simulator, rows, tuple(cotangent.shape))
+            request = Request.of(simulator, rows, tuple(cotangent.shape), kept)
             return None, *_gradients(request, ctx.needs_input_grad[1:], cotangent, operands)
         if not all(map(Tensor.is_contiguous, operands)):  # A hook on saved tensors may give others.
             operands = list(map(Tensor.contiguous, operands))
@@ -277,7 +277,8 @@ class _Gradients(_Composable):
         )
         if len(tensors) > len(wanted):
             return tuple(request.jets().gradients(plain, request.per_row, rows, cotangent, wanted))
-        return tuple(compress(request.first_order().backward(plain, rows, cotangent, wanted, []), wanted))
+        kept = [] if request.kept is None else request.kept
+        return tuple(compress(request.first_order().backward(plain, rows, cotangent, wanted, kept), wanted))
 
     @staticmethod
     def backward(ctx: Any, *pulled: Tensor) -> tuple[Tensor | None, ...]:

@@ -13,6 +13,7 @@ from qtorch.engine.direct.simulator import DirectSimulator
 from qtorch.engine.jets.plan import has_jets
 from qtorch.engine.jets.simulator import JetSimulator
 from qtorch.engine.matrix_product.twin import wide_chain
+from qtorch.engine.simulator import Kept
 from qtorch.engine.simulator import Simulator as PlannedSimulator
 from qtorch.torch_internals import is_legacy_batched
 
@@ -32,14 +33,17 @@ class Request:
     shape: tuple[int, ...]
     per_row: tuple[bool, ...]
     wanted: tuple[bool, ...] = ()
+    kept: Kept | None = None
+    """From the forward pass on the same operands. The first gradient uses it up."""
 
     @staticmethod
-    def of(simulator: Simulator, rows: int, shape: tuple[int, ...]) -> "Request":
-        return Request(simulator, rows, shape, tuple([each.per_row for each in simulator.program.operands]))
+    def of(simulator: Simulator, rows: int, shape: tuple[int, ...], kept: Kept | None = None) -> "Request":
+        per_row = tuple([each.per_row for each in simulator.program.operands])
+        return Request(simulator, rows, shape, per_row, (), kept)
 
     def wanting(self, wanted: tuple[bool, ...]) -> "Request":
         """The same call, for the gradients of these operands."""
-        return Request(self.simulator, self.rows, self.shape, self.per_row, wanted)
+        return Request(self.simulator, self.rows, self.shape, self.per_row, wanted, self.kept)
 
     def first_order(self) -> Simulator:
         """The simulator for operands that ``vmap`` may have spread over the rows."""

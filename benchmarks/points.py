@@ -48,7 +48,8 @@ KINDS = {
     "arithmetic": Kind(
         [f.dot_products, f.chebyshev, f.radial_bases, f.small_networks], [jobs.gradient], (3, 9), 600
     ),
-    "per-sample": Kind(f.FAMILIES, [jobs.per_sample], (2, 10), 300),
+    # PennyLane cannot build an amplitude embedding under torch.vmap, so no device could run one.
+    "per-sample": Kind(_ANGLES, [jobs.per_sample], (2, 10), 300),
     "forward": Kind(f.FAMILIES, [jobs.forward], (3, 17), 5000),
     "large": Kind(_ENTANGLED, [jobs.forward, jobs.gradient], (18, 22), 1),
 }

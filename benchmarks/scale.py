@@ -23,6 +23,7 @@ from llvmlite import ir
 from timing import seconds, step_of
 
 from qtorch import QuantumLayer
+from qtorch.backends import NativeBackend
 from qtorch.engine.kernels.primitive import primitive
 from qtorch.engine.kernels.simd import PACK_BYTES, PackType, lane_sum, vector_type
 
@@ -36,8 +37,8 @@ def entangling(wires: int, layers: int) -> families.Circuit:
     return families.Circuit(circuit, (layers, wires, 3), wires)
 
 
-def training_step(circuit: families.Circuit, rows: int):
-    layer = QuantumLayer(circuit.function, {"w": circuit.weight_shape})
+def training_step(circuit: families.Circuit, rows: int, backend: NativeBackend | None = None):
+    layer = QuantumLayer(circuit.function, {"w": circuit.weight_shape}, backend=backend)
     return step_of(layer, torch.rand(rows, circuit.features), train=True)
 
 
@@ -130,13 +131,15 @@ def chain() -> None:
     cases = [(staircase, wires, 4, 1) for wires in (48, 250, 1000)]
     cases += [(staircase, 48, 4, 64), (staircase, 48, 6, 1), (ring, 48, 3, 1), (brickwork, 100, 8, 1)]
     for family, wires, layers, rows in cases:
-        elapsed = seconds(training_step(family(wires, layers), rows))
-        print(f"{family.__name__}, {wires} wires, {layers} layers, {rows} rows: {elapsed * 1e3:.1f} ms")
+        step = training_step(family(wires, layers), rows)
+        times = f"first step {seconds(step, long=0):.1f} s, then {seconds(step) * 1e3:.1f} ms"
+        print(f"{family.__name__}, {wires} wires, {layers} layers, {rows} rows: {times}")
 
 
 def _peak_memory(wires: int, layers: int, rows: int) -> str:
     start = time.perf_counter()
-    training_step(entangling(wires, layers), rows)()
+    # Left to choose, the engine would run a shallow circuit without its state vector.
+    training_step(entangling(wires, layers), rows, NativeBackend(strategy="amplitudes_in_lanes"))()
     gigabytes = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e9
     elapsed = time.perf_counter() - start
     return f"{wires} wires, {layers} layers, {rows} rows: {gigabytes:.2f} GB, {elapsed:.1f} s"

@@ -35,6 +35,7 @@ outside_transforms = temporarily_clear_interpreter_stack
 without_function_modes = torch._C.DisableTorchFunction
 without_dispatch_modes = _disable_current_modes
 never_compiled = torch._disable_dynamo  # `torch.compiler.disable` would import the whole compiler at once.
+PARAMETER_TABLE = "_parameters"  # Its name among a module's attributes.
 
 _has_dispatch_mode = torch._C._len_torch_dispatch_stack
 _USUALLY_EXCLUDED = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU).add(

@@ -23,7 +23,7 @@ from qtorch.circuit.mixing import without_trace
 from qtorch.circuit.pennylane_internals import QNODE_MEMBERS
 from qtorch.circuit.trace import PENNYLANE_LOCK
 from qtorch.nn import _copying, _exporting, _opaque
-from qtorch.torch_internals import never_compiled, own_parameters, same_kinds
+from qtorch.torch_internals import PARAMETER_TABLE, never_compiled, own_parameters, same_kinds
 
 InitMethod = Callable[[Tensor], Tensor] | Mapping[str, Callable[[Tensor], Tensor] | Tensor] | None
 
@@ -167,6 +167,8 @@ class QuantumLayer(qml.qnn.TorchLayer):
         return f"func={getattr(self.qnode.func, '__name__', type(self.qnode.func).__name__)}"
 
     def __getattr__(self, name: str) -> Any:
+        if name in (weights := self.__dict__.get(PARAMETER_TABLE, ())):  # Read at every step, so first.
+            return weights[name]
         try:
             return torch.nn.Module.__getattr__(self, name)
         except AttributeError:

@@ -63,6 +63,10 @@ class Planner:
 
     def blueprints(self, rows: int) -> list[Blueprint]:
         """The parts of the program, whose outputs add up."""
+        return [each if isinstance(each, Blueprint) else self._simulate(*each) for each in self.choices(rows)]
+
+    def choices(self, rows: int) -> list[Blueprint | tuple[int, Layout]]:
+        """As `blueprints`, but a state vector is only named by its part and layout, so nothing compiles."""
         rows = max(rows, 1)
         states = {index: self._layout(index, rows) for index in self._simulated}
         chains: dict[int, Blueprint | None] = {}
@@ -75,9 +79,8 @@ class Planner:
             chains = {
                 index: chain.instead_of(states[index][0], rows) for index, chain in self._part_chains.items()
             }
-        return self._contracted + [
-            chains.get(index) or self._simulate(index, layout) for index, (_, layout) in states.items()
-        ]
+        simulated = [chains.get(index) or (index, layout) for index, (_, layout) in states.items()]
+        return [*self._contracted, *simulated]
 
     @cached_property
     def _part_chains(self) -> dict[int, ChainOption]:

@@ -68,7 +68,8 @@ class CpuSimulator(Simulator):
 
     def uses_chain(self) -> bool:
         """Whether a single row runs, at least in part, as a matrix product state."""
-        return any(isinstance(job, ChainJob) for job in self.jobs(1))
+        planned = (each for each in self._planner.choices(1) if isinstance(each, Blueprint))
+        return any(isinstance(each.forward, kernel.ChainPlan) for each in planned)
 
     def _plan(self) -> Planner:
         return Planner(self.program, self._precision, self._strategy, chains=True)
